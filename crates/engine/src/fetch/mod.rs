@@ -1,0 +1,139 @@
+//! Gets sources by URL, and holds each to its checksum.
+
+mod http;
+mod proxy;
+mod record;
+
+use std::path::{Path, PathBuf};
+
+pub use hoist_formats::digest::Algorithm;
+use hoist_model::{Error, Phase, Result, bad_input};
+use url::Url;
+
+pub use self::proxy::variables_without_credentials;
+use self::record::Record;
+use crate::Engine;
+use crate::cache::Bucket;
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub offline: bool,
+    /// Where first downloads' checksums are kept. Without it, nothing is recorded or held to a record.
+    pub record: Option<PathBuf>,
+    /// Downloads again, and records what comes.
+    pub accept_changed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Checksum {
+    pub algorithm: Algorithm,
+    /// In lower case.
+    pub hex: String,
+}
+
+impl Checksum {
+    fn cache_name(&self) -> String {
+        format!("{}-{}", self.algorithm.name().to_ascii_lowercase(), self.hex)
+    }
+
+    fn mismatch(&self, what: &str, found: &str) -> Error {
+        bad_input!("{what} does not match its {} checksum", self.algorithm.name())
+            .note(format!("expected {}\n   found {found}", self.hex))
+    }
+}
+
+pub fn is_url(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}
+
+/// A URL fit to print or store: without its user, password, query values or fragment.
+pub fn redact(text: &str) -> String {
+    let Some(mut url) = Url::parse(text).ok().filter(|_| is_url(text)) else {
+        return text.rsplit('@').next().filter(|_| is_url(text)).unwrap_or(text).to_owned();
+    };
+    let _ = (url.set_username(""), url.set_password(None));
+    url.set_fragment(None);
+    let names: Vec<_> = url.query_pairs().map(|(name, _)| format!("{name}=***")).collect();
+    url.set_query(Some(names.join("&").as_str()).filter(|query| !query.is_empty()));
+    url.into()
+}
+
+const WRONG_FILE: &str = "get the file again, or correct the recipe's checksum if you trust this one";
+
+impl Engine {
+    /// Gives the path of a verified copy, which must not be changed.
+    pub fn fetch(&self, url: &str, given: Option<&Checksum>) -> Result<PathBuf> {
+        let shown = redact(url);
+        let url = Url::parse(url).map_err(|error| bad_input!("{shown} is not a valid URL: {error}"))?;
+        let record =
+            self.fetch.record.as_deref().filter(|_| given.is_none()).map(|directory| Record::of(directory, &url));
+        let recorded = record.as_ref().filter(|_| !self.fetch.accept_changed).map(Record::read).transpose()?.flatten();
+        let expected = given.or(recorded.as_ref());
+        if let Some(path) = expected.filter(|_| url.scheme() != "file").and_then(|checksum| self.cached(checksum)) {
+            return Ok(path);
+        }
+
+        let mut download = None;
+        let path = match url.scheme() {
+            "file" => url.to_file_path().map_err(|()| bad_input!("{shown} is not a path on this machine"))?,
+            "http" | "https" if !self.fetch.offline => {
+                download.insert(http::download(self, &url, expected.is_some())?).path()
+            }
+            "http" | "https" => {
+                return Err(bad_input!("{shown} is not in the cache, and --offline forbids downloading it"));
+            }
+            other => return Err(bad_input!("cannot download {shown}: hoist does not speak {other}")),
+        };
+        let algorithm = expected.map_or(Algorithm::Sha256, |checksum| checksum.algorithm);
+        let found = Checksum { algorithm, hex: self.digest(&path, algorithm).map_err(Error::in_input)? };
+        if let Some(expected) = expected.filter(|expected| expected.hex != found.hex) {
+            download.map_or(Ok(()), http::Download::discard)?;
+            return Err(expected.mismatch(&shown, &found.hex).help(match given {
+                Some(_) => WRONG_FILE,
+                None => "it has changed since hoist first fetched it; if you trust the change, pass --accept-changed",
+            }));
+        }
+        if let Some(record) = record.filter(|_| recorded.is_none()) {
+            record.write(&found, &shown)?;
+        }
+        let Some(download) = download else { return Ok(path) };
+        let entry = self.cache.directory(Bucket::Downloads).join(found.cache_name());
+        download.move_to(&entry).map(|()| entry)
+    }
+
+    pub fn verify(&self, path: &Path, checksum: &Checksum) -> Result<()> {
+        match self.digest(path, checksum.algorithm)? {
+            found if found == checksum.hex => Ok(()),
+            found => Err(checksum.mismatch(&path.display().to_string(), &found).help(WRONG_FILE)),
+        }
+    }
+
+    fn cached(&self, checksum: &Checksum) -> Option<PathBuf> {
+        let path = self.cache.open(Bucket::Downloads, &checksum.cache_name())?.path().to_owned();
+        self.verify(&path, checksum).is_ok().then_some(path)
+    }
+
+    fn digest(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
+        let task = self.reporter.start(
+            Phase::Fetch,
+            &format!("{} checksum", algorithm.name()),
+            Some(fs_err::metadata(path)?.len()),
+        );
+        algorithm.of_file(path, &task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::redact;
+
+    #[test]
+    fn secrets_leave_a_url() {
+        assert_eq!(
+            redact("https://me:secret@example.org/a.tar?token=secret#/b.tar"),
+            "https://example.org/a.tar?token=***"
+        );
+        assert_eq!(redact("https://me:secret@exa mple.org/a.tar"), "exa mple.org/a.tar");
+        assert_eq!(redact("unit@.service"), "unit@.service");
+    }
+}

@@ -1,0 +1,23 @@
+//! What every front end needs: fetching, caching, unpacking, the sandbox, scanning and publishing.
+
+pub mod cache;
+pub mod fetch;
+pub mod publish;
+pub mod sandbox;
+pub mod scan;
+pub mod scratch;
+pub mod unpack;
+
+use hoist_model::Reporter;
+
+use crate::cache::Cache;
+
+/// One run's shared services and settings.
+pub struct Engine {
+    pub cache: Cache,
+    pub reporter: Reporter,
+    /// The budget of `-j`.
+    pub threads: usize,
+    pub fetch: fetch::Policy,
+    pub sandbox: sandbox::Policy,
+}

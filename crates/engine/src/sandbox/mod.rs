@@ -1,0 +1,205 @@
+//! Runs a recipe's code so that it can write only in the build's own directories.
+//!
+//! A confined job starts as `hoist __sandbox PLAN`, a fresh process with one thread, which can enter namespaces.
+
+mod job;
+mod landlock;
+mod namespaces;
+mod plan;
+mod view;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use hoist_model::{Result, failed};
+
+pub use self::job::{Finished, Job, Messages};
+use self::plan::{Confinement, Mount, Plan};
+pub use self::plan::{ENTRY_POINT, enter};
+pub use self::view::Wanted;
+use crate::scratch::Scratch;
+use crate::{Engine, fetch};
+
+/// Where a build sees its directory, so that the real place leaves no trace in what it compiles.
+pub const BUILD_DIRECTORY: &str = "/builddir";
+const HOME: &str = "/home/builder";
+const OWN_PROGRAM: &str = "/run/hoist/hoist";
+const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub disabled: bool,
+    pub network: bool,
+    /// Takes the system's directories from here instead of from `/`.
+    pub root: Option<PathBuf>,
+    /// More of the host that jobs may read.
+    pub readable: Vec<PathBuf>,
+    pub environment: Vec<(String, String)>,
+}
+
+pub struct Sandbox {
+    engine: Arc<Engine>,
+    scratch: Scratch,
+    /// Where jobs see the build's directory.
+    build_view: PathBuf,
+    shared: RefCell<Vec<Mount>>,
+    /// Changes to the environment that the recipe made.
+    variables: RefCell<BTreeMap<String, Option<String>>>,
+    confinement: OnceCell<Option<Confinement>>,
+}
+
+impl Sandbox {
+    /// Touches nothing until a job runs. Jobs see the build's directory at its real path.
+    pub fn lazy(engine: &Arc<Engine>) -> Self {
+        let scratch = engine.cache.scratch("build");
+        let build_view = scratch.path().join("build");
+        Self {
+            engine: engine.clone(),
+            scratch,
+            build_view,
+            shared: RefCell::default(),
+            variables: RefCell::default(),
+            confinement: OnceCell::new(),
+        }
+    }
+
+    /// Starts at once, and shows the build's directory at [`BUILD_DIRECTORY`] if the kernel allows.
+    pub fn started(engine: &Arc<Engine>) -> Result<Self> {
+        let mut sandbox = Self::lazy(engine);
+        if sandbox.confinement()? == Some(Confinement::Namespaces) {
+            sandbox.build_view = BUILD_DIRECTORY.into();
+        }
+        Ok(sandbox)
+    }
+
+    pub fn build_directory(&self) -> &Path {
+        &self.build_view
+    }
+
+    /// Shows a directory of the host at its own path.
+    pub fn share(&self, path: &Path, is_writable: bool) {
+        self.shared.borrow_mut().push(Mount { host: path.to_owned(), view: path.to_owned(), is_writable });
+    }
+
+    pub fn set_variable(&self, name: &str, value: Option<&str>) {
+        self.variables.borrow_mut().insert(name.to_owned(), value.map(String::from));
+    }
+
+    /// What a job's environment holds.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        let policy = &self.engine.sandbox;
+        let mut environment = BTreeMap::new();
+        if policy.disabled {
+            let variables = std::env::vars_os();
+            environment.extend(
+                variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
+            );
+        } else {
+            let is_in_place = self.confinement.get() == Some(&Some(Confinement::Landlock));
+            let own = |name, view: &str| {
+                if is_in_place { self.scratch.path().join(name).display().to_string() } else { view.into() }
+            };
+            environment.extend([("HOME".to_owned(), own("home", HOME)), ("TMPDIR".to_owned(), own("tmp", "/tmp"))]);
+            let fixed = [
+                ("PATH", SEARCH_PATH),
+                ("USER", "builder"),
+                ("LOGNAME", "builder"),
+                ("LANG", "C.UTF-8"),
+                ("TZ", "UTC"),
+            ];
+            environment.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
+            environment.extend(fetch::variables_without_credentials().filter(|_| policy.network));
+        }
+        environment.extend(policy.environment.iter().cloned());
+        for (name, value) in self.variables.borrow().clone() {
+            match value {
+                Some(value) => environment.insert(name, value),
+                None => environment.remove(&name),
+            };
+        }
+        environment
+    }
+
+    /// The path by which a job can call hoist.
+    pub fn own_program(&self) -> Result<PathBuf> {
+        match self.confinement.get() {
+            Some(Some(Confinement::Namespaces)) => Ok(OWN_PROGRAM.into()),
+            _ => Ok(std::env::current_exe()?),
+        }
+    }
+
+    pub fn run(&self, job: &Job) -> Result<Finished> {
+        if !self.engine.sandbox.disabled {
+            return self.run_as(self.confinement()?, job);
+        }
+        self.run_as(None, job)
+    }
+
+    fn run_as(&self, confinement: Option<Confinement>, job: &Job) -> Result<Finished> {
+        let mut environment = self.environment();
+        environment.extend(job.environment.iter().cloned());
+        let Some(confinement) = confinement else {
+            let mut command = plan::command(&job.command, &environment)?;
+            if let Some(directory) = &job.directory {
+                command.current_dir(directory);
+            }
+            return job.supervise(command);
+        };
+        // The environment travels in the plan: LD_PRELOAD and its like must not act on the process that confines.
+        let plan = Plan {
+            confinement,
+            parent: std::process::id(),
+            new_root: self.scratch.path().join("root"),
+            mounts: self.mounts(confinement)?,
+            hidden: self.hidden(),
+            network: self.engine.sandbox.network,
+            directory: job.directory.clone().unwrap_or_else(|| self.build_view.clone()),
+            command: job.command.clone(),
+            environment,
+        };
+        let plan = serde_json::to_string(&plan).map_err(|error| failed!("cannot describe the sandbox: {error}"))?;
+        let mut command = Command::new("/proc/self/exe");
+        command.env_clear().args([ENTRY_POINT, &plan]);
+        job.supervise(command)
+    }
+
+    /// Makes the directories, and finds the strongest confinement that works here.
+    fn confinement(&self) -> Result<Option<Confinement>> {
+        if let Some(&known) = self.confinement.get() {
+            return Ok(known);
+        }
+        self.engine.cache.create()?;
+        for name in ["build", "home", "root", "tmp"] {
+            fs_err::create_dir_all(self.scratch.path().join(name))?;
+        }
+        let found = if self.engine.sandbox.disabled { None } else { Some(self.probe()?) };
+        Ok(*self.confinement.get_or_init(|| found))
+    }
+
+    fn probe(&self) -> Result<Confinement> {
+        self.write_stand_ins()?;
+        let nothing = Job::new(Vec::new());
+        let problem = |confinement| {
+            let finished = self.run_as(Some(confinement), &nothing)?;
+            Ok::<_, hoist_model::Error>((finished.status != 0).then(|| finished.tail.trim().to_owned()))
+        };
+        let Some(first) = problem(Confinement::Namespaces)? else { return Ok(Confinement::Namespaces) };
+        if self.engine.sandbox.root.is_some() {
+            return Err(failed!("--root needs user namespaces, which do not work here")
+                .note(first)
+                .help("build on a host that allows them"));
+        }
+        let Some(second) = problem(Confinement::Landlock)? else {
+            self.engine
+                .reporter
+                .note(&format!("confining with Landlock, since user namespaces do not work here ({first})"));
+            return Ok(Confinement::Landlock);
+        };
+        Err(failed!("cannot confine the recipe: neither user namespaces nor Landlock work here")
+            .note(format!("{first}\n{second}"))
+            .help("allow user namespaces or, if you trust the recipe, pass --no-sandbox or set HOIST_SANDBOX=off"))
+    }
+}

@@ -1,0 +1,181 @@
+//! Temporary files and directories that name their process, so that a later run can clear up after a killed one.
+//!
+//! This needs no file locks, which Lustre may lack.
+
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::num::NonZeroU64;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use hoist_model::Result;
+use rayon::prelude::*;
+use rustix::process::{Pid, test_kill_process};
+
+const PREFIX: &str = ".hoist-";
+/// When to give up on another machine's process, which cannot be asked whether it lives.
+const FOREIGN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Equal for processes that can see each other's ids: one boot, one pid namespace.
+static MACHINE: LazyLock<String> = LazyLock::new(|| {
+    let boot = fs_err::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = fs_err::read_link("/proc/self/ns/pid").unwrap_or_default();
+    let identity = format!("{:?} {boot} {}", rustix::system::uname().nodename(), namespace.display());
+    blake3::hash(identity.as_bytes()).to_hex()[..10].to_owned()
+});
+
+/// A path in `directory` that no other process will use.
+pub fn unique_path(directory: &Path, label: &str) -> PathBuf {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+    directory.join(format!("{PREFIX}{}-{:07}-{serial}.{label}", *MACHINE, std::process::id()))
+}
+
+/// The scratch paths in `directory` whose processes are gone.
+pub fn abandoned(directory: &Path) -> Vec<PathBuf> {
+    let is_abandoned = |entry: &fs_err::DirEntry| {
+        let name = entry.file_name();
+        let mut fields = name.to_str()?.strip_prefix(PREFIX)?.split('-');
+        let (machine, process) = (fields.next()?, Pid::from_raw(fields.next()?.parse().ok()?)?);
+        if machine == *MACHINE {
+            return Some(test_kill_process(process) == Err(rustix::io::Errno::SRCH));
+        }
+        Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > FOREIGN_LIFETIME)
+    };
+    let entries = fs_err::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter(|entry| is_abandoned(entry) == Some(true)).map(|entry| entry.path()).collect()
+}
+
+pub fn sweep(directory: &Path) {
+    for path in abandoned(directory) {
+        let _ = remove_all(&path);
+    }
+}
+
+/// Removes a file or a whole tree, read-only directories too, and never follows a symlink.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    /// Deeper than this, the standard library's loop takes over from recursion.
+    const PARALLEL_DEPTH: usize = 64;
+    fn remove(path: &Path, is_directory: bool, depth: usize) -> io::Result<()> {
+        if !is_directory {
+            return fs_err::remove_file(path);
+        }
+        let _ = fs_err::set_permissions(path, PermissionsExt::from_mode(0o700));
+        if depth == PARALLEL_DEPTH {
+            return fs_err::remove_dir_all(path);
+        }
+        let entries =
+            fs_err::read_dir(path)?.map(|entry| entry.and_then(|entry| Ok((entry.path(), entry.file_type()?))));
+        let entries = entries.collect::<io::Result<Vec<_>>>()?;
+        entries.par_iter().try_for_each(|(path, kind)| remove(path, kind.is_dir(), depth + 1))?;
+        fs_err::remove_dir(path)
+    }
+    match fs_err::symlink_metadata(path) {
+        Ok(metadata) => remove(path, metadata.is_dir(), 0),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// A path that is removed, with all under it, when this is dropped. It need not exist.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn new(directory: &Path, label: &str) -> Self {
+        Self(unique_path(directory, label))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove_all(&self.0);
+    }
+}
+
+/// A file that gets its name only when it is whole.
+pub struct StagedFile {
+    file: fs_err::File,
+    scratch: Scratch,
+    is_durable: bool,
+}
+
+impl StagedFile {
+    /// `directory` must be on the file system of the final path. A durable file also survives a power cut.
+    pub fn create(directory: &Path, is_durable: bool) -> Result<Self> {
+        fs_err::create_dir_all(directory)?;
+        let scratch = Scratch::new(directory, "part");
+        let file =
+            fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(true).open(scratch.path())?;
+        Ok(Self { file, scratch, is_durable })
+    }
+
+    pub fn file(&self) -> &fs_err::File {
+        &self.file
+    }
+
+    pub fn path(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Ends the writing. On NFS, this is when a full disk shows.
+    pub fn close(self) -> Result<FinishedFile> {
+        if self.is_durable {
+            self.file.sync_data()?;
+        }
+        Ok(FinishedFile { size: self.file.metadata()?.len(), scratch: self.scratch })
+    }
+}
+
+pub struct FinishedFile {
+    pub size: u64,
+    scratch: Scratch,
+}
+
+impl FinishedFile {
+    pub fn publish(self, path: &Path) -> Result<()> {
+        path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        Ok(fs_err::rename(self.scratch.path(), path)?)
+    }
+}
+
+/// Writes a small file so that no reader sees a part of it.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = StagedFile::create(path.parent().unwrap_or(Path::new(".")), true)?;
+    file.write_all(bytes)?;
+    file.close()?.publish(path)
+}
+
+impl Write for StagedFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.file.write(bytes)?;
+        // This advice starts the writeback, so the disk works while the rest is compressed.
+        if self.is_durable && length >= 1 << 20 {
+            let start = self.file.stream_position()? - length as u64;
+            let _ =
+                rustix::fs::fadvise(&self.file, start, NonZeroU64::new(length as u64), rustix::fs::Advice::DontNeed);
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Read for StagedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer)
+    }
+}
+
+impl Seek for StagedFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}

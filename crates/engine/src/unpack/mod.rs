@@ -1,0 +1,118 @@
+//! Unpacks archives through the cache.
+//!
+//! An archive is decoded once, into a pack. Each build gets its own copy of the files, checked against their
+//! hashes on the way, so neither a build's edits nor a damaged pack can reach a later build.
+
+mod layout;
+mod merge;
+mod pack;
+mod restore;
+mod source_rpm;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use hoist_formats::archive::{Format, MemberKind};
+use hoist_formats::digest::for_each_chunk;
+use hoist_model::{Compression, Error, Phase, Result, Task, failed};
+
+pub use self::merge::merge;
+use self::pack::Pack;
+pub use self::source_rpm::{SourceRpm, unpack_source_rpm};
+use crate::cache::Bucket;
+use crate::{Engine, scratch};
+
+/// Identifies a file's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fingerprint {
+    pub size: u64,
+    pub hash: [u8; 32],
+}
+
+impl Fingerprint {
+    pub fn of(data: impl std::io::Read, task: &Task) -> Result<Self> {
+        let mut hasher = blake3::Hasher::new();
+        let size = for_each_chunk(data, |chunk| {
+            hasher.update(chunk);
+            task.advance(0)
+        })?;
+        Ok(Self { size, hash: hasher.finalize().into() })
+    }
+}
+
+pub struct Unpacked {
+    pub newest_mtime: u64,
+}
+
+impl Engine {
+    /// Unpacks into `destination`, which must not exist. `None` if the file is no archive that hoist reads.
+    ///
+    /// `ahead` is the compression that the files are likely to get unchanged, for threads that would else be idle.
+    pub fn unpack(
+        &self,
+        archive: &Path,
+        name: &str,
+        destination: &Path,
+        ahead: Option<Compression>,
+    ) -> Result<Option<Unpacked>> {
+        let Some(format) = Format::of(archive)? else { return Ok(None) };
+        let state = || fs_err::metadata(archive).map(|file| (file.len(), file.ino(), file.mtime(), file.mtime_nsec()));
+        let before = state()?;
+        let key = {
+            let task = self.reporter.start(Phase::Unpack, &format!("{name} (identify)"), None);
+            blake3::Hash::from(Fingerprint::of(fs_err::File::open(archive)?.file(), &task)?.hash)
+        };
+        let restore = |pack: &Pack| {
+            let layout = layout::arrange(&pack.members)
+                .map_err(|error| error.note(format!("it is in {}", archive.display())))?;
+            let task = self.reporter.start(Phase::Unpack, &format!("{name} (copy out)"), Some(pack.content_length()));
+            let newest_mtime = pack.members.iter().map(|packed| packed.member.mtime).max().unwrap_or(0);
+            Ok::<_, Error>(restore::restore(pack, &layout, destination, &task)?.then_some(Unpacked { newest_mtime }))
+        };
+
+        if let Some(pack) = self.cache.open(Bucket::Unpacked, &key.to_hex()).and_then(|file| Pack::open(file, &key)) {
+            if let Some(unpacked) = restore(&pack)? {
+                return Ok(Some(unpacked));
+            }
+            self.reporter.note(&format!("the cached copy of {name} is damaged; unpacking it again"));
+            scratch::remove_all(destination)?;
+        }
+        let file = self.cache.stage()?;
+        let task = self.reporter.start(Phase::Unpack, name, Some(before.0));
+        let ahead = ahead.filter(|_| self.threads > 1 && !format.keeps_all_threads_busy());
+        let pack = Pack::create(self, archive, format, file.file(), &key, ahead, &task)?;
+        drop(task);
+        if state()? != before {
+            return Err(failed!("{} changed while it was being read", archive.display()).help("build again"));
+        }
+        let unpacked =
+            restore(&pack)?.ok_or_else(|| failed!("{} does not read back as it was written", file.path().display()))?;
+        self.cache.insert(Bucket::Unpacked, &key.to_hex(), file)?;
+        Ok(Some(unpacked))
+    }
+}
+
+/// Unpacks without the cache, by way of a temporary pack beside `destination`. False if the file is no archive.
+pub fn unpack_once(engine: &Engine, archive: &Path, destination: &Path) -> Result<bool> {
+    let Some(format) = Format::of(archive)? else { return Ok(false) };
+    let file = scratch::StagedFile::create(destination.parent().unwrap_or(destination), false)?;
+    let task = Task::default();
+    let pack = Pack::create(engine, archive, format, file.file(), &blake3::hash(b""), None, &task)?;
+    restore::restore(&pack, &layout::arrange(&pack.members)?, destination, &task)
+}
+
+/// The fingerprints of an archive's files, as far as it can be read. Nothing is written.
+pub fn fingerprints(archive: &Path, threads: usize) -> Vec<Fingerprint> {
+    let (found, task) = (Mutex::new(Vec::new()), Task::default());
+    if let Ok(Some(format)) = Format::of(archive) {
+        let _ = format.read(archive, threads, &task, &|member, data| {
+            if let MemberKind::File { .. } = member.kind {
+                let fingerprint = Fingerprint::of(data, &task)?;
+                found.lock().unwrap_or_else(PoisonError::into_inner).push(fingerprint);
+            }
+            Ok(())
+        });
+    }
+    found.into_inner().unwrap_or_else(PoisonError::into_inner)
+}

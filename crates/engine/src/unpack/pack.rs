@@ -1,0 +1,132 @@
+//! A decoded archive as one file: the members' bytes, a manifest, the manifest's length, and a seal over it.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError, mpsc};
+
+use fs_err::os::unix::fs::FileExt;
+use hoist_formats::archive::{Format, Member, MemberKind};
+use hoist_formats::digest::for_each_chunk;
+use hoist_formats::payload;
+use hoist_model::{Compression, Result, Task, bad_input, failed};
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+
+const MOST_MEMBERS: usize = 5_000_000;
+const MOST_BYTES: u64 = 1 << 40;
+const TRAILER_LENGTH: u64 = 8 + blake3::OUT_LEN as u64;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Packed {
+    pub member: Member,
+    pub offset: u64,
+    pub hash: [u8; 32],
+}
+
+impl Packed {
+    pub fn size(&self) -> u64 {
+        if let MemberKind::File { size } = self.member.kind { size } else { 0 }
+    }
+}
+
+pub struct Pack {
+    pub file: fs_err::File,
+    /// In the archive's order.
+    pub members: Vec<Packed>,
+}
+
+impl Pack {
+    /// `None` if the manifest is damaged or belongs to another archive. Members are checked as they are read.
+    pub fn open(file: fs_err::File, key: &blake3::Hash) -> Option<Self> {
+        let trailer_start = file.metadata().ok()?.len().checked_sub(TRAILER_LENGTH)?;
+        let mut trailer = [0; TRAILER_LENGTH as usize];
+        file.read_exact_at(&mut trailer, trailer_start).ok()?;
+        let (length, seal) = trailer.split_first_chunk()?;
+        let length = Some(u64::from_le_bytes(*length)).filter(|&length| length <= trailer_start.min(1 << 30))?;
+        let mut manifest = vec![0; length as usize];
+        file.read_exact_at(&mut manifest, trailer_start - length).ok()?;
+        let is_sound = blake3::keyed_hash(key.as_bytes(), &manifest) == *seal;
+        Some(Self { file, members: is_sound.then(|| postcard::from_bytes(&manifest))?.ok()? })
+    }
+
+    pub fn content_length(&self) -> u64 {
+        self.members.iter().map(Packed::size).sum()
+    }
+
+    pub fn create(
+        engine: &Engine,
+        archive: &Path,
+        format: Format,
+        file: &fs_err::File,
+        key: &blake3::Hash,
+        ahead: Option<Compression>,
+        task: &Task,
+    ) -> Result<Self> {
+        let (end, members, is_decoded) = (AtomicU64::new(0), Mutex::new(Vec::new()), AtomicBool::new(false));
+        let (pieces, waiting_pieces) = mpsc::channel();
+        let add = move |members: &Mutex<Vec<Packed>>, end: &AtomicU64, member: Member, data: &mut dyn std::io::Read| {
+            let mut packed = Packed { member, offset: 0, hash: [0; 32] };
+            let size = packed.size();
+            packed.offset = end.fetch_add(size.min(MOST_BYTES), Ordering::Relaxed);
+            if packed.offset.saturating_add(size) >= MOST_BYTES || packed.member.index >= MOST_MEMBERS {
+                return Err(bad_input!(
+                    "{} holds over 1 TiB or {MOST_MEMBERS} members, the limits for an archive",
+                    archive.display()
+                ));
+            }
+            let step = ahead.filter(|&ahead| payload::has_own_pieces(size, ahead)).map(payload::piece_length);
+            let (mut hasher, mut written, mut offered) = (blake3::Hasher::new(), 0, 0);
+            for_each_chunk(data, |chunk| {
+                hasher.update(chunk);
+                file.write_all_at(chunk, packed.offset + written)?;
+                written += chunk.len() as u64;
+                if step.is_some_and(|step| written - offered == step || written == size) {
+                    let _ = pieces.send((packed.offset + offered, written - offered));
+                    offered = written;
+                }
+                task.advance(0)
+            })?;
+            packed.hash = hasher.finalize().into();
+            members.lock().unwrap_or_else(PoisonError::into_inner).push(packed);
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            if let Some(compression) = ahead {
+                let wanted = waiting_pieces.into_iter().take_while(|_| !is_decoded.load(Ordering::Relaxed));
+                scope.spawn(move || compress_ahead(engine, file, compression, wanted));
+            }
+            let outcome = format.read(archive, engine.threads, task, &|member, data| add(&members, &end, member, data));
+            is_decoded.store(true, Ordering::Relaxed);
+            drop(add);
+            outcome
+        })?;
+
+        let mut members = members.into_inner().unwrap_or_else(PoisonError::into_inner);
+        members.sort_by_key(|packed| packed.member.index);
+        let mut tail =
+            postcard::to_stdvec(&members).map_err(|error| failed!("cannot list {}: {error}", archive.display()))?;
+        let seal = blake3::keyed_hash(key.as_bytes(), &tail);
+        tail.extend((tail.len() as u64).to_le_bytes());
+        tail.extend(seal.as_bytes());
+        file.write_all_at(&tail, end.into_inner())?;
+        Ok(Self { file: file.try_clone()?, members })
+    }
+}
+
+/// Uses a thread that a serial decoder leaves idle. It is only a head start, so it stops quietly at an error.
+fn compress_ahead(
+    engine: &Engine,
+    pack: &fs_err::File,
+    compression: Compression,
+    pieces: impl Iterator<Item = (u64, u64)>,
+) {
+    let options = payload::Options { compression, threads: 1, store: Some(&engine.cache) };
+    let mut plain = Vec::new();
+    for (offset, length) in pieces {
+        plain.resize(length as usize, 0);
+        if pack.read_exact_at(&mut plain, offset).is_err() || payload::compress_ahead(&plain, &options).is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads tar and zip archives. What becomes of their members is the visitor's business.
+
+mod read_ahead;
+mod tar;
+mod zip;
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use hoist_model::{Codec, Error, Result, Task, bad_input};
+use serde::{Deserialize, Serialize};
+
+use crate::decode;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemberKind {
+    File {
+        size: u64,
+    },
+    Directory,
+    Symlink(Vec<u8>),
+    /// To the member of this path.
+    HardLink(Vec<u8>),
+    Fifo,
+}
+
+/// An entry as the archive states it. Its path is not to be trusted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// Its place in the archive; a later member replaces an earlier one of the same path.
+    pub index: usize,
+    pub path: Vec<u8>,
+    pub kind: MemberKind,
+    pub mode: u32,
+    pub mtime: u64,
+}
+
+/// Receives each member with its bytes, perhaps from several threads at once.
+pub type Visitor<'a> = &'a (dyn Fn(Member, &mut dyn Read) -> Result<()> + Sync);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Tar { decodes_in_parallel: bool },
+    Zip,
+}
+
+impl Format {
+    /// Tells the format from the file's first bytes. Anything compressed is taken for a tar.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        let mut head = Vec::new();
+        fs_err::File::open(path)?.take(512).read_to_end(&mut head)?;
+        let is_tar = decode::detect(&head) != Codec::None || head.get(257..262) == Some(b"ustar");
+        Ok(match head.as_slice() {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
+            _ => is_tar.then(|| Self::Tar { decodes_in_parallel: decode::is_parallel(&head) }),
+        })
+    }
+
+    pub fn keeps_all_threads_busy(self) -> bool {
+        self != Self::Tar { decodes_in_parallel: false }
+    }
+
+    /// Visits every member, and checks the archive's own checksums. Progress is in bytes of the file.
+    pub fn read(self, path: &Path, threads: usize, task: &Task, visit: Visitor) -> Result<()> {
+        // A reader's complaint is about the archive, wherever it surfaces; the visitor's own errors pass unchanged.
+        let visit = |member: Member, data: &mut dyn Read| {
+            let left = if let MemberKind::File { size } = member.kind { size } else { 0 };
+            visit(member, &mut MemberData { data, left, archive: path })
+        };
+        match self {
+            Self::Tar { decodes_in_parallel } => tar::read(path, threads, decodes_in_parallel, task, &visit),
+            Self::Zip => zip::read(path, task, &visit),
+        }
+        .map_err(|error| damaged(path, error))
+    }
+}
+
+fn damaged(archive: &Path, error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| {
+        let problem = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
+            // The tar crate quotes a bad header's bytes.
+            _ => format!("it is damaged ({})", error.to_string().chars().take(120).collect::<String>().escape_debug()),
+        };
+        bad_input!("cannot unpack {}: {problem}", archive.display()).help("download or copy the archive again")
+    })
+}
+
+/// Holds a member to the size that its header states.
+struct MemberData<'a> {
+    data: &'a mut dyn Read,
+    left: u64,
+    archive: &'a Path,
+}
+
+impl Read for MemberData<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let checked = self.data.read(buffer).and_then(|length| {
+            if length == 0 && self.left > 0 && !buffer.is_empty() {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let left = self.left.checked_sub(length as u64);
+            self.left = left.ok_or_else(|| io::Error::other("a member is longer than its header says"))?;
+            Ok(length)
+        });
+        checked.map_err(|error| damaged(self.archive, error).into())
+    }
+}

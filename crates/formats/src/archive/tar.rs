@@ -1,0 +1,74 @@
+//! Tar, plain or compressed.
+
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use hoist_model::{Task, bad_input};
+use tar::EntryType;
+
+use super::{Member, MemberKind, Visitor, read_ahead::ReadAhead};
+use crate::decode;
+
+pub fn read(path: &Path, threads: usize, decodes_in_parallel: bool, task: &Task, visit: Visitor) -> io::Result<()> {
+    let file = fs_err::File::open(path).map_err(hoist_model::Error::from)?;
+    let decoder = decode::reader(BufReader::with_capacity(256 << 10, Reported { file, task }), threads)?;
+    std::thread::scope(|scope| {
+        if threads > 1 && !decodes_in_parallel {
+            read_members(ReadAhead::new(scope, decoder), path, visit)
+        } else {
+            read_members(BufReader::new(decoder), path, visit)
+        }
+    })
+}
+
+fn read_members(input: impl Read, path: &Path, visit: Visitor) -> io::Result<()> {
+    let mut archive = tar::Archive::new(input);
+    for (index, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry?;
+        let name = entry.path_bytes().into_owned();
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let unsupported = |what: &str| {
+            bad_input!("cannot unpack {}: {} is {what}", path.display(), name.escape_ascii())
+                .help("unpack this source with tar itself, and leave that member out if tar refuses it")
+        };
+        let kind = match entry.header().entry_type() {
+            EntryType::XGlobalHeader => continue,
+            other if other.as_byte() == b'V' => continue,
+            EntryType::Directory => MemberKind::Directory,
+            EntryType::Regular if name.ends_with(b"/") => MemberKind::Directory,
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                MemberKind::File { size: entry.size() }
+            }
+            EntryType::Symlink => MemberKind::Symlink(target),
+            EntryType::Link => MemberKind::HardLink(target),
+            EntryType::Fifo => MemberKind::Fifo,
+            _ => return Err(unsupported("a device or another special file").into()),
+        };
+        let mut mtime = entry.header().mtime()?;
+        for extension in entry.pax_extensions()?.into_iter().flatten().flatten() {
+            if extension.key_bytes().starts_with(b"GNU.sparse.") {
+                return Err(unsupported("a sparse file in the PAX format").into());
+            }
+            if let (Ok("mtime"), Ok(value)) = (extension.key(), extension.value()) {
+                mtime = value.parse::<f64>().map_or(mtime, |seconds| seconds as u64);
+            }
+        }
+        visit(Member { index, path: name, kind, mode: entry.header().mode()?, mtime }, &mut entry)?;
+    }
+    // The codec's checksum comes after the last member.
+    let mut rest = archive.into_inner().take(64 << 20);
+    io::copy(&mut rest, &mut io::sink()).map(drop)
+}
+
+struct Reported<'a> {
+    file: fs_err::File,
+    task: &'a Task,
+}
+
+impl Read for Reported<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer).map_err(hoist_model::Error::from)?;
+        self.task.advance(length as u64)?;
+        Ok(length)
+    }
+}

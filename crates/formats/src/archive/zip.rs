@@ -1,0 +1,111 @@
+//! Zip, whose members decode independently, so in parallel.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use fs_err::os::unix::fs::FileExt;
+use hoist_model::Task;
+use rayon::prelude::*;
+use zip::{ExtraField, ZipArchive, read::ZipFile};
+
+use super::{Member, MemberKind, Visitor};
+
+pub fn read(path: &Path, task: &Task, visit: Visitor) -> io::Result<()> {
+    let file = fs_err::File::open(path).map_err(hoist_model::Error::from)?;
+    let length = file.metadata()?.len();
+    let archive = ZipArchive::new(Cursor::new(&file, length))?;
+    let mut order: Vec<usize> = (0..archive.len()).collect();
+    // Largest first, so that no thread is left alone with a large member at the end.
+    order.sort_by_cached_key(|&index| std::cmp::Reverse(archive.by_index_data(index).map_or(0, |entry| entry.size())));
+    order.into_iter().par_bridge().try_for_each_with(archive, |archive, index| {
+        let mut entry = archive.by_index(index)?;
+        let kind = if entry.is_dir() {
+            MemberKind::Directory
+        } else if entry.is_symlink() {
+            let mut target = Vec::new();
+            entry.by_ref().take(4096).read_to_end(&mut target)?;
+            MemberKind::Symlink(target)
+        } else {
+            MemberKind::File { size: entry.size() }
+        };
+        let usual_mode = if entry.is_dir() { 0o755 } else { 0o644 };
+        let mode = entry.unix_mode().filter(|mode| mode & 0o777 != 0).unwrap_or(usual_mode);
+        let path = entry.name_raw().to_vec();
+        visit(Member { index, path, kind, mode, mtime: mtime(&entry).unwrap_or(0) }, &mut entry)?;
+        Ok(task.advance(entry.compressed_size())?)
+    })
+}
+
+/// A DOS time has no zone. Taking it as UTC gives the same result on every host.
+fn mtime(entry: &ZipFile<Cursor>) -> Option<u64> {
+    let exact = entry.extra_data_fields().find_map(|field| match field {
+        ExtraField::ExtendedTimestamp(times) => times.mod_time(),
+        _ => None,
+    });
+    if let Some(seconds) = exact {
+        return Some(seconds.into());
+    }
+    let time = entry.last_modified()?;
+    let date = jiff::civil::Date::new(time.year() as i16, time.month() as i8, time.day() as i8).ok()?;
+    let midnight = date.to_zoned_datetime(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_second() as u64;
+    Some(midnight + u64::from(time.hour()) * 3600 + u64::from(time.minute()) * 60 + u64::from(time.second()))
+}
+
+/// A buffered position in a shared file. Each thread reads through its own clone.
+struct Cursor<'a>(BufReader<Position<'a>>);
+
+#[derive(Clone)]
+struct Position<'a> {
+    file: &'a fs_err::File,
+    length: u64,
+    offset: u64,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(file: &'a fs_err::File, length: u64) -> Self {
+        Self(BufReader::with_capacity(32 << 10, Position { file, length, offset: 0 }))
+    }
+}
+
+impl Clone for Cursor<'_> {
+    /// The zip crate seeks before it reads, so the clone need not keep the position.
+    fn clone(&self) -> Self {
+        Self::new(self.0.get_ref().file, self.0.get_ref().length)
+    }
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.0.stream_position()
+    }
+}
+
+impl Read for Position<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.offset)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+}
+
+impl Seek for Position<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.length.checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
+    }
+}

@@ -1,0 +1,32 @@
+//! No package lies about its CPU.
+
+use hoist_model::{Package, Result, failed};
+
+/// The CPU family, as `Binary::cpu` names it, that packages of this architecture run on.
+pub fn family(arch: &str) -> &str {
+    match arch {
+        "i486" | "i586" | "i686" => "i386",
+        _ if arch.starts_with("x86_64") => "x86_64",
+        _ if arch.starts_with("armv") => "arm",
+        _ => arch,
+    }
+}
+
+/// Refuses a package whose binaries are all for another CPU.
+pub fn check(package: &Package) -> Result<()> {
+    // Firmware runs on a device, whatever CPU that has.
+    let mut binaries = (package.tree.iter())
+        .filter(|(path, _)| !path.contains("/lib/firmware/"))
+        .filter_map(|(path, entry)| Some((path, entry.analysis.binary.as_ref()?.cpu?)))
+        .peekable();
+    let Some(&(path, cpu)) = binaries.peek() else { return Ok(()) };
+    if binaries.any(|(_, cpu)| cpu == family(&package.arch)) {
+        return Ok(());
+    }
+    let remedy = match package.arch.as_str() {
+        "noarch" => "drop `BuildArch: noarch`".to_owned(),
+        _ => format!("build it with --arch {cpu}, or from sources for {}", package.arch),
+    };
+    Err(failed!("{} is labelled {}, but its binaries are for {cpu}, such as {path}", package.name, package.arch)
+        .help(format!("{remedy}; for a cross toolkit or a sysroot, pass --allow-foreign-binaries")))
+}

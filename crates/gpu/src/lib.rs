@@ -1,0 +1,6 @@
+//! Facts read from binaries, and the checks that use them.
+
+pub mod cpu;
+pub mod driver;
+pub mod elf;
+pub mod glibc;

@@ -1,0 +1,164 @@
+//! A package as every writer receives it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{Dependency, Relation, Sense, Tree};
+
+/// Descriptive text that a package may carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    Summary,
+    Description,
+    License,
+    Group,
+    Url,
+    BugUrl,
+    TranslationUrl,
+    UpstreamReleases,
+    Vcs,
+    Vendor,
+    Packager,
+    Distribution,
+    DistTag,
+    DistUrl,
+    ModularityLabel,
+    Os,
+    Platform,
+    CompilerFlags,
+    BuildHost,
+    SourcePackage,
+    Cookie,
+}
+
+#[derive(Clone, Debug)]
+pub struct Translation {
+    pub field: Field,
+    pub language: String,
+    pub text: String,
+}
+
+/// When a package's own script runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hook {
+    PreTransaction,
+    PreInstall,
+    PostInstall,
+    PostTransaction,
+    PreRemoveTransaction,
+    PreRemove,
+    PostRemove,
+    PostRemoveTransaction,
+    Verify,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    /// A program and its arguments; `<lua>` is rpm's own interpreter.
+    pub interpreter: Vec<String>,
+    pub body: String,
+    /// Macros are expanded when the script runs.
+    pub expand_macros: bool,
+    /// Query tags are expanded when the script runs.
+    pub expand_tags: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TriggerScope {
+    /// Fires on other packages.
+    Package,
+    /// Fires on paths, once for each package.
+    File,
+    /// Fires on paths, once for each transaction.
+    Transaction,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    pub scope: TriggerScope,
+    /// Each holds the event in its sense.
+    pub conditions: Vec<Dependency>,
+    pub priority: u32,
+    pub script: Script,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChangelogEntry {
+    pub time: u64,
+    pub author: String,
+    pub text: String,
+}
+
+/// An SELinux module that travels in the package's metadata.
+#[derive(Clone, Debug)]
+pub struct PolicyModule {
+    pub name: String,
+    pub types: Vec<String>,
+    pub is_base: bool,
+    pub data: Vec<u8>,
+}
+
+/// What a source package says of its recipe.
+#[derive(Clone, Debug, Default)]
+pub struct SourceListing {
+    pub sources: Vec<String>,
+    pub patches: Vec<String>,
+    /// The numbers of sources and patches that are named but left out.
+    pub omitted_sources: Vec<u32>,
+    pub omitted_patches: Vec<u32>,
+    pub build_arches: Vec<String>,
+    pub only_arches: Vec<String>,
+    pub excluded_arches: Vec<String>,
+    pub only_systems: Vec<String>,
+    pub excluded_systems: Vec<String>,
+    /// The recipe as evaluated.
+    pub recipe: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Package {
+    pub name: String,
+    pub epoch: Option<u32>,
+    pub version: String,
+    pub release: String,
+    pub arch: String,
+    pub build_time: Option<u64>,
+    pub fields: BTreeMap<Field, String>,
+    pub translations: Vec<Translation>,
+    pub dependencies: BTreeSet<Dependency>,
+    pub scripts: BTreeMap<Hook, Script>,
+    pub triggers: Vec<Trigger>,
+    pub changelog: Vec<ChangelogEntry>,
+    /// Paths that the user may move at installation.
+    pub prefixes: Vec<String>,
+    pub icon: Option<Vec<u8>>,
+    pub public_keys: Vec<String>,
+    pub policies: Vec<PolicyModule>,
+    /// Present in a source package.
+    pub source: Option<SourceListing>,
+    pub tree: Tree,
+}
+
+impl Package {
+    pub fn field(&self, field: Field) -> &str {
+        self.fields.get(&field).map_or("", String::as_str)
+    }
+
+    /// `[epoch:]version-release`
+    pub fn full_version(&self) -> String {
+        let epoch = self.epoch.map(|epoch| format!("{epoch}:")).unwrap_or_default();
+        format!("{epoch}{}-{}", self.version, self.release)
+    }
+
+    pub fn related(&self, relation: Relation) -> impl Iterator<Item = &Dependency> + Clone {
+        let first = Dependency::new(relation, "", Sense::empty());
+        self.dependencies.range(first..).take_while(move |dependency| dependency.relation == relation)
+    }
+
+    pub fn installed_size(&self) -> u64 {
+        let mut seen = BTreeSet::new();
+        let is_first_link = |entry: &&crate::Entry| {
+            entry.content().and_then(|content| content.link_group).is_none_or(|group| seen.insert(group))
+        };
+        self.tree.values().filter(is_first_link).map(|entry| entry.size()).sum()
+    }
+}
