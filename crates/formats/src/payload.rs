@@ -30,10 +30,10 @@ pub struct Options<'a> {
 /// Smaller pieces are quicker to compress than to look up.
 const SMALLEST_STORED_PIECE: usize = 64 << 10;
 
-/// How long a large file's pieces are. Slow levels are chosen for size, which longer pieces help.
+/// How long a large file's pieces are. At the middle levels, longer pieces save the most for their cost.
 pub fn piece_length(compression: Compression) -> u64 {
     match compression.codec {
-        Codec::Zstd if compression.level > 5 => 128 << 20,
+        Codec::Zstd if (6..=12).contains(&compression.level) => 128 << 20,
         Codec::Zstd => 32 << 20,
         _ => 8 << 20,
     }

@@ -1,1 +1,66 @@
-fn main() {}
+//! The `hoist` program: reads the command line, draws progress and prints errors.
+
+mod cli;
+mod commands;
+mod console;
+mod diagnostics;
+mod drop_in;
+mod setup;
+mod site;
+mod uncompress;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use hoist_engine::sandbox;
+use hoist_model::{Error, ErrorKind, Result, bad_input};
+
+use crate::cli::{Cli, Command};
+use crate::drop_in::Tool;
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let called_as = words.next().unwrap_or_default();
+    let words: Result<Vec<String>, _> = words.map(|word| word.into_string()).collect();
+    let words = match words {
+        Ok(words) => words,
+        Err(word) => return fail(&bad_input!("the argument {word:?} is not UTF-8").help("rename the file")),
+    };
+    let linked_tool = Path::new(&called_as).file_name().and_then(|name| Tool::named(name.to_str()?));
+    let outcome = match (words.split_first().map(|(first, rest)| (first.as_str(), rest)), linked_tool) {
+        (Some((sandbox::ENTRY_POINT, [plan])), _) => sandbox::enter(plan),
+        (Some(("__helper", [name, arguments @ ..])), _) => helper(name, arguments),
+        (_, Some(tool)) => return tool.run(&words),
+        (Some((first, rest)), _) if let Some(tool) = Tool::named(first) => return tool.run(rest),
+        _ => run(Cli::parse()),
+    };
+    outcome.map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result<()> {
+    match cli.command {
+        Command::Build(arguments) => commands::build::run(&arguments, &cli.shared),
+        Command::Show(arguments) => commands::show::run(&arguments, &cli.shared),
+        Command::Cache(arguments) => commands::cache::run(&arguments, &cli.shared),
+        Command::Rpmbuild | Command::Rpmspec => Err(bad_input!("a drop-in takes no option before its name")),
+    }
+}
+
+/// What hoist's macros call from inside a step.
+fn helper(name: &str, arguments: &[String]) -> Result<()> {
+    setup::use_threads(std::env::var("RPM_BUILD_NCPUS").ok().and_then(|count| count.parse().ok()).unwrap_or(1));
+    match name {
+        "uncompress" => uncompress::run(arguments),
+        _ => hoist_recipes::helpers::run(name, arguments),
+    }
+}
+
+fn fail(error: &Error) -> ExitCode {
+    anstream::eprintln!("{}", diagnostics::render_error(error));
+    ExitCode::from(match error.kind {
+        ErrorKind::Failed => 1,
+        ErrorKind::BadInput => 2,
+        ErrorKind::Interrupted => setup::INTERRUPTED_STATUS,
+    })
+}

@@ -51,6 +51,23 @@ pub enum Hook {
     Verify,
 }
 
+impl Hook {
+    /// The name of its section in a spec.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PreTransaction => "pretrans",
+            Self::PreInstall => "pre",
+            Self::PostInstall => "post",
+            Self::PostTransaction => "posttrans",
+            Self::PreRemoveTransaction => "preuntrans",
+            Self::PreRemove => "preun",
+            Self::PostRemove => "postun",
+            Self::PostRemoveTransaction => "postuntrans",
+            Self::Verify => "verifyscript",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Script {
     /// A program and its arguments; `<lua>` is rpm's own interpreter.

@@ -1,1 +1,7 @@
+//! Front ends: each turns one kind of recipe into packages. None knows an output format.
 
+mod distributions;
+pub mod helpers;
+pub mod spec;
+
+pub use distributions::Distributions;

@@ -14,6 +14,6 @@ pub use dependency::{Requirement, parse_dependencies};
 pub use file_rule::{Attributes, FileRule};
 pub use host::{Access, Host, Output};
 pub use macros::{Macros, undefined_names};
-pub use parse::{ParseOptions, blame};
+pub use parse::{EXPANDED_NOTE, ParseOptions, blame};
 pub use spec::{FileList, Line, Source, SourceKind, Spec, Stage, Step, Subpackage};
 pub use words::{parse_options, shell_quote, split_words};

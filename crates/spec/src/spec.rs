@@ -192,6 +192,11 @@ impl Spec {
         &self.declared[0]
     }
 
+    /// As written, without what they inherit.
+    pub fn packages_as_declared(&self) -> &[Subpackage] {
+        &self.declared
+    }
+
     pub fn sources(&self) -> Vec<Source> {
         self.macros.0.sources.borrow().clone()
     }

@@ -79,6 +79,15 @@ impl Sandbox {
         &self.build_view
     }
 
+    /// Makes a directory and its parents where jobs see `view`.
+    pub fn create_directory(&self, view: &Path) -> Result<()> {
+        let host = self.resolve(view, Wanted::Write)?;
+        if host.starts_with(self.scratch.path()) {
+            self.engine.cache.create()?;
+        }
+        Ok(fs_err::create_dir_all(host)?)
+    }
+
     /// Shows a directory of the host at its own path.
     pub fn share(&self, path: &Path, is_writable: bool) {
         self.shared.borrow_mut().push(Mount { host: path.to_owned(), view: path.to_owned(), is_writable });

@@ -15,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hoist_formats::archive::{Format, MemberKind};
 use hoist_formats::digest::for_each_chunk;
+use hoist_formats::payload;
 use hoist_model::{Compression, Error, Phase, Result, Task, failed};
 
 pub use self::merge::merge;
@@ -81,7 +82,8 @@ impl Engine {
         let file = self.cache.stage()?;
         let task = self.reporter.start(Phase::Unpack, name, Some(before.0));
         let ahead = ahead.filter(|_| self.threads > 1 && !format.keeps_all_threads_busy());
-        let pack = Pack::create(self, archive, format, file.file(), &key, ahead, &task)?;
+        let ahead = ahead.map(|compression| payload::Options { compression, threads: 1, store: Some(&self.cache) });
+        let pack = Pack::create(archive, format, self.threads, file.file(), &key, ahead, &task)?;
         drop(task);
         if state()? != before {
             return Err(failed!("{} changed while it was being read", archive.display()).help("build again"));
@@ -94,11 +96,11 @@ impl Engine {
 }
 
 /// Unpacks without the cache, by way of a temporary pack beside `destination`. False if the file is no archive.
-pub fn unpack_once(engine: &Engine, archive: &Path, destination: &Path) -> Result<bool> {
+pub fn unpack_once(threads: usize, archive: &Path, destination: &Path) -> Result<bool> {
     let Some(format) = Format::of(archive)? else { return Ok(false) };
     let file = scratch::StagedFile::create(destination.parent().unwrap_or(destination), false)?;
     let task = Task::default();
-    let pack = Pack::create(engine, archive, format, file.file(), &blake3::hash(b""), None, &task)?;
+    let pack = Pack::create(archive, format, threads, file.file(), &blake3::hash(b""), None, &task)?;
     restore::restore(&pack, &layout::arrange(&pack.members)?, destination, &task)
 }
 

@@ -8,10 +8,8 @@ use fs_err::os::unix::fs::FileExt;
 use hoist_formats::archive::{Format, Member, MemberKind};
 use hoist_formats::digest::for_each_chunk;
 use hoist_formats::payload;
-use hoist_model::{Compression, Result, Task, bad_input, failed};
+use hoist_model::{Result, Task, bad_input, failed};
 use serde::{Deserialize, Serialize};
-
-use crate::Engine;
 
 const MOST_MEMBERS: usize = 5_000_000;
 const MOST_BYTES: u64 = 1 << 40;
@@ -55,12 +53,12 @@ impl Pack {
     }
 
     pub fn create(
-        engine: &Engine,
         archive: &Path,
         format: Format,
+        threads: usize,
         file: &fs_err::File,
         key: &blake3::Hash,
-        ahead: Option<Compression>,
+        ahead: Option<payload::Options>,
         task: &Task,
     ) -> Result<Self> {
         let (end, members, is_decoded) = (AtomicU64::new(0), Mutex::new(Vec::new()), AtomicBool::new(false));
@@ -75,7 +73,10 @@ impl Pack {
                     archive.display()
                 ));
             }
-            let step = ahead.filter(|&ahead| payload::has_own_pieces(size, ahead)).map(payload::piece_length);
+            let step = ahead
+                .map(|ahead| ahead.compression)
+                .filter(|&ahead| payload::has_own_pieces(size, ahead))
+                .map(payload::piece_length);
             let (mut hasher, mut written, mut offered) = (blake3::Hasher::new(), 0, 0);
             for_each_chunk(data, |chunk| {
                 hasher.update(chunk);
@@ -92,11 +93,11 @@ impl Pack {
             Ok(())
         };
         std::thread::scope(|scope| {
-            if let Some(compression) = ahead {
+            if let Some(options) = ahead {
                 let wanted = waiting_pieces.into_iter().take_while(|_| !is_decoded.load(Ordering::Relaxed));
-                scope.spawn(move || compress_ahead(engine, file, compression, wanted));
+                scope.spawn(move || compress_ahead(file, &options, wanted));
             }
-            let outcome = format.read(archive, engine.threads, task, &|member, data| add(&members, &end, member, data));
+            let outcome = format.read(archive, threads, task, &|member, data| add(&members, &end, member, data));
             is_decoded.store(true, Ordering::Relaxed);
             drop(add);
             outcome
@@ -115,17 +116,11 @@ impl Pack {
 }
 
 /// Uses a thread that a serial decoder leaves idle. It is only a head start, so it stops quietly at an error.
-fn compress_ahead(
-    engine: &Engine,
-    pack: &fs_err::File,
-    compression: Compression,
-    pieces: impl Iterator<Item = (u64, u64)>,
-) {
-    let options = payload::Options { compression, threads: 1, store: Some(&engine.cache) };
+fn compress_ahead(pack: &fs_err::File, options: &payload::Options, pieces: impl Iterator<Item = (u64, u64)>) {
     let mut plain = Vec::new();
     for (offset, length) in pieces {
         plain.resize(length as usize, 0);
-        if pack.read_exact_at(&mut plain, offset).is_err() || payload::compress_ahead(&plain, &options).is_err() {
+        if pack.read_exact_at(&mut plain, offset).is_err() || payload::compress_ahead(&plain, options).is_err() {
             return;
         }
     }

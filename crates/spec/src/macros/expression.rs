@@ -41,7 +41,7 @@ impl fmt::Display for Value {
 
 /// With `expands`, macros in the terms are expanded, but only in the branches that are taken.
 pub fn evaluate(macros: &Macros, text: &str, expands: bool) -> Result<Value> {
-    let mut parser = Parser { macros, whole: text, rest: text, expands, is_live: true, depth: 0 };
+    let mut parser = Parser { macros, whole: text, rest: text, expands, is_live: true };
     let value = parser.choice()?;
     if !parser.rest.trim_ascii().is_empty() {
         return Err(parser.unexpected());
@@ -56,7 +56,6 @@ struct Parser<'a> {
     expands: bool,
     /// False in a branch that is not taken, which is parsed but has no effects.
     is_live: bool,
-    depth: usize,
 }
 
 impl Parser<'_> {
@@ -81,13 +80,15 @@ impl Parser<'_> {
     }
 
     fn nested(&mut self, is_taken: bool, parse: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Value> {
-        if self.depth >= NESTING_LIMIT {
+        let (was_live, depth) = (self.is_live, self.macros.0.expression_depth.get());
+        if depth >= NESTING_LIMIT {
             return Err(self.error(&format!("terms nest more than {NESTING_LIMIT} deep")));
         }
-        let was_live = self.is_live;
-        (self.is_live, self.depth) = (was_live && is_taken, self.depth + 1);
+        self.is_live &= is_taken;
+        self.macros.0.expression_depth.set(depth + 1);
         let value = parse(self);
-        (self.is_live, self.depth) = (was_live, self.depth - 1);
+        self.is_live = was_live;
+        self.macros.0.expression_depth.set(depth);
         value
     }
 

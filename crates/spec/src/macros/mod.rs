@@ -54,6 +54,8 @@ pub(crate) struct Context {
     table: RefCell<FxHashMap<String, Vec<Rc<Definition>>>>,
     pub frames: RefCell<Vec<Frame>>,
     depth: Cell<usize>,
+    /// Counted across macros, since the stack that it bounds is shared.
+    expression_depth: Cell<usize>,
     /// Work done since the outermost expansion began.
     work: Cell<usize>,
     pub location: RefCell<Option<Location>>,
@@ -75,6 +77,7 @@ impl Macros {
             table: RefCell::new(FxHashMap::with_capacity_and_hasher(800, Default::default())),
             frames: RefCell::default(),
             depth: Cell::new(0),
+            expression_depth: Cell::new(0),
             work: Cell::new(0),
             location: RefCell::default(),
             lua: OnceCell::new(),

@@ -12,7 +12,7 @@ use std::path::Path;
 use hoist_model::{Field, Location, Result, SourceListing, Translation, bad_input, text};
 
 use self::reader::Reader;
-pub use self::reader::blame;
+pub use self::reader::{EXPANDED_NOTE, blame};
 use self::section::Section;
 use crate::words::{Options, parse_options, split_words};
 use crate::{FileList, Line, Macros, SourceKind, Spec, Stage, Step, Subpackage};

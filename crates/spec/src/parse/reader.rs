@@ -10,6 +10,8 @@ use crate::macros::Nesting;
 use crate::{Access, Line, Macros};
 
 const INCLUDE_LIMIT: usize = 64;
+/// Starts the note in which [`blame`] shows a line.
+pub const EXPANDED_NOTE: &str = "it expands to: ";
 
 struct File {
     path: Arc<Path>,
@@ -223,5 +225,5 @@ pub fn blame(error: Error, line: &Line) -> Error {
         crate::undefined_names(text.strip_prefix('%').filter(|_| directive(text).is_some()).unwrap_or(text))
             .next()
             .is_some();
-    if has_undefined { error.note(format!("it expands to: {text}")) } else { error }.at(&line.location)
+    if has_undefined { error.note(format!("{EXPANDED_NOTE}{text}")) } else { error }.at(&line.location)
 }

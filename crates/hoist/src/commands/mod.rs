@@ -1,0 +1,6 @@
+//! One file for each command.
+
+pub mod build;
+pub mod cache;
+mod input;
+pub mod show;

@@ -1,0 +1,204 @@
+//! `hoist show`
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use hoist_engine::fetch;
+use hoist_engine::sandbox::BUILD_DIRECTORY;
+use hoist_model::{Dependency, Field, Relation, Result, failed};
+use hoist_recipes::Distributions;
+use hoist_recipes::spec::{Need, Purpose, Recipe};
+use hoist_spec::Subpackage;
+use serde::Serialize;
+
+use super::input::{self, Input};
+use crate::cli::{Reading, Shared};
+use crate::console::{Console, Style};
+use crate::diagnostics::without_secrets;
+use crate::setup;
+use crate::site::Site;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A spec or a source RPM
+    input: PathBuf,
+    /// The distribution [default: none in particular]
+    #[arg(long = "for", value_name = "DISTRIBUTION")]
+    distribution: Option<String>,
+    /// The CPU architecture [default: this machine's]
+    #[arg(long)]
+    arch: Option<String>,
+    /// Has no effect, since this command downloads nothing
+    #[arg(long, hide = true)]
+    offline: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Serialize)]
+struct Plan {
+    packages: Vec<PackagePlan>,
+    /// Declared, but with no `%files` section.
+    not_built: Vec<String>,
+    sources: Vec<SourcePlan>,
+    build_requires: Vec<String>,
+    build_conflicts: Vec<String>,
+    steps: Vec<StepPlan>,
+}
+
+#[derive(Serialize)]
+struct PackagePlan {
+    name: String,
+    epoch: Option<u32>,
+    version: String,
+    release: String,
+    arch: String,
+    summary: String,
+    description: String,
+    license: String,
+    #[serde(flatten)]
+    dependencies: BTreeMap<&'static str, Vec<String>>,
+    scriptlets: Vec<StepPlan>,
+    files: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct SourcePlan {
+    tag: String,
+    name: String,
+    origin: String,
+    used: bool,
+}
+
+#[derive(Serialize)]
+struct StepPlan {
+    name: String,
+    script: String,
+}
+
+pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
+    let mut site = Site::read(shared.site.as_deref())?;
+    let known = Distributions::with(std::mem::take(&mut site.distributions))?;
+    let distribution =
+        arguments.distribution.as_ref().map_or_else(|| Ok(Distributions::upstream()), |name| known.get(name))?;
+    let request = input::request(&arguments.reading, &known, &distribution, arguments.arch.as_deref())?;
+    let reporter = Console::new(if shared.quiet { Style::Quiet } else { Style::Lines }).reporter();
+    let engine = setup::engine(shared, &arguments.reading.confining, &site, fetch::Policy::default(), reporter)?;
+    let input = Input::open(&engine, &arguments.input)?;
+    let recipe = Recipe::read(&engine, &input.spec, &request, Purpose::Query)?;
+    let plan = plan(&recipe)?;
+    if let Err(problem) = recipe.check_buildable() {
+        engine.reporter.warn(&problem);
+    }
+    setup::print(&match shared.json {
+        true => serde_json::to_string_pretty(&plan).map_err(|error| failed!("{error}"))? + "\n",
+        false => as_text(&plan),
+    })
+}
+
+fn texts<'a>(dependencies: impl Iterator<Item = &'a Dependency>) -> Vec<String> {
+    let mut texts: Vec<_> = dependencies.map(ToString::to_string).collect();
+    texts.dedup();
+    texts
+}
+
+fn plan(recipe: &Recipe) -> Result<Plan> {
+    let spec = &recipe.spec;
+    // A query's directory has a name of its own, which would mean nothing to the reader.
+    let tidy = |text: &str| {
+        without_secrets(&text.trim().replace(&*recipe.sandbox_directory().to_string_lossy(), BUILD_DIRECTORY))
+    };
+    let (built, not_built): (Vec<_>, Vec<_>) =
+        spec.packages()?.into_iter().partition(|declared| declared.files.is_some());
+    let source = spec.source_package()?;
+    let describe_source = |(source, need): (hoist_spec::Source, Need)| SourcePlan {
+        tag: format!("{}{}", source.kind.tag(), source.number),
+        origin: fetch::redact(&source.origin),
+        name: source.file_name,
+        used: need != Need::No,
+    };
+    Ok(Plan {
+        packages: built.into_iter().map(|declared| package_plan(declared, &tidy)).collect(),
+        not_built: not_built.into_iter().map(|declared| declared.package.name).collect(),
+        sources: recipe.source_needs()?.declared.into_iter().map(describe_source).collect(),
+        build_requires: texts(source.related(Relation::Requires)),
+        build_conflicts: texts(source.related(Relation::Conflicts)),
+        steps: spec
+            .steps
+            .iter()
+            .map(|(stage, step)| StepPlan { name: stage.name().into(), script: tidy(&step.script()) })
+            .collect(),
+    })
+}
+
+fn package_plan(Subpackage { package, files, .. }: Subpackage, tidy: &dyn Fn(&str) -> String) -> PackagePlan {
+    let scripts = package.scripts.iter().map(|(hook, script)| (hook.name().to_owned(), script));
+    let triggers = package
+        .triggers
+        .iter()
+        .map(|trigger| (format!("trigger on {}", texts(trigger.conditions.iter()).join(", ")), &trigger.script));
+    let scriptlet = |(name, script): (String, &hoist_model::Script)| StepPlan {
+        name,
+        script: tidy(&format!("#!{}\n{}", script.interpreter.join(" "), script.body)),
+    };
+    let manifests =
+        files.iter().flat_map(|files| &files.manifests).map(|name| tidy(&format!("(those listed in {name})")));
+    let lines =
+        files.iter().flat_map(|files| &files.lines).map(|line| tidy(&line.text)).filter(|line| !line.is_empty());
+    PackagePlan {
+        summary: package.field(Field::Summary).to_owned(),
+        description: package.field(Field::Description).to_owned(),
+        license: package.field(Field::License).to_owned(),
+        dependencies: Relation::ALL
+            .into_iter()
+            .map(|relation| (relation.name(), texts(package.related(relation))))
+            .collect(),
+        scriptlets: scripts.chain(triggers).map(scriptlet).collect(),
+        files: lines.chain(manifests).collect(),
+        name: package.name,
+        epoch: package.epoch,
+        version: package.version,
+        release: package.release,
+        arch: package.arch,
+    }
+}
+
+fn as_text(plan: &Plan) -> String {
+    let mut text = String::new();
+    let mut section = |heading: &str, rows: Vec<(&str, Vec<String>)>| {
+        let _ = writeln!(text, "{}{heading}", if text.is_empty() { "" } else { "\n" });
+        for (label, values) in rows {
+            for (index, value) in values.iter().enumerate() {
+                let _ =
+                    writeln!(text, "{}", format!("  {:<12} {value}", if index == 0 { label } else { "" }).trim_end());
+            }
+        }
+    };
+    fn script(step: &StepPlan) -> (&str, Vec<String>) {
+        (&step.name, step.script.lines().filter(|line| !line.trim().is_empty()).map(String::from).collect())
+    }
+    for package in &plan.packages {
+        let epoch = package.epoch.map(|epoch| format!("{epoch}:")).unwrap_or_default();
+        let mut rows = vec![("summary", vec![package.summary.clone()]), ("license", vec![package.license.clone()])];
+        rows.extend(Relation::ALL.map(|relation| (relation.name(), package.dependencies[relation.name()].clone())));
+        rows.extend(package.scriptlets.iter().map(script).chain([("files", package.files.clone())]));
+        section(
+            &format!("Package {} {epoch}{}-{} for {}", package.name, package.version, package.release, package.arch),
+            rows,
+        );
+    }
+    for name in &plan.not_built {
+        section(&format!("Package {name} is not built, since it has no %files section"), Vec::new());
+    }
+    let unused = |source: &SourcePlan| if source.used { "" } else { "  (not used for this target)" };
+    let mut rows: Vec<_> = plan
+        .sources
+        .iter()
+        .map(|source| (source.tag.as_str(), vec![format!("{}{}", source.origin, unused(source))]))
+        .collect();
+    rows.extend([("requires", plan.build_requires.clone()), ("conflicts", plan.build_conflicts.clone())]);
+    section("Build", rows.into_iter().chain(plan.steps.iter().map(script)).collect());
+    text
+}

@@ -1,0 +1,37 @@
+//! The site file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use hoist_model::{Distribution, Location, Result, bad_input, text};
+
+const DEFAULT_NAME: &str = "site.toml";
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Site {
+    /// `false` is as `--no-sandbox`.
+    pub sandbox: Option<bool>,
+    /// As `--bind`.
+    pub bind: Vec<PathBuf>,
+    pub cache_limit: Option<ByteSize>,
+    pub driver_libraries: Vec<String>,
+    pub distributions: BTreeMap<String, Distribution>,
+}
+
+impl Site {
+    pub fn read(given: Option<&Path>) -> Result<Self> {
+        let Some(path) = given.or(Some(Path::new(DEFAULT_NAME)).filter(|path| path.exists())) else {
+            return Ok(Self::default());
+        };
+        let text = text::read(path)?;
+        let mut site: Self = toml::from_str(&text).map_err(|error| {
+            let line =
+                1 + error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+            bad_input!("{}", error.message()).at(&Location { file: path.into(), line })
+        })?;
+        site.bind.iter_mut().for_each(|bound| *bound = path.with_file_name("").join(&*bound));
+        Ok(site)
+    }
+}
