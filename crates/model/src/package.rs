@@ -122,6 +122,8 @@ pub struct SourceListing {
     /// The numbers of sources and patches that are named but left out.
     pub omitted_sources: Vec<u32>,
     pub omitted_patches: Vec<u32>,
+    /// The packages that it builds, in the recipe's order.
+    pub builds: Vec<Dependency>,
     pub build_arches: Vec<String>,
     pub only_arches: Vec<String>,
     pub excluded_arches: Vec<String>,

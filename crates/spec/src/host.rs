@@ -27,6 +27,11 @@ pub trait Host {
     /// Where this process finds a path that the spec names, if the spec may have it.
     fn resolve(&self, path: &Path, access: Access) -> Result<PathBuf>;
 
+    /// The user's own file, if the spec reads a copy of it at `path`. Messages name that one.
+    fn original(&self, _path: &Path) -> Option<PathBuf> {
+        None
+    }
+
     fn environment(&self) -> BTreeMap<String, String>;
 
     fn set_variable(&self, name: &str, value: Option<&str>);

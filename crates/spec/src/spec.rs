@@ -116,7 +116,7 @@ pub struct Subpackage {
     pub script_files: Vec<(Hook, Line)>,
     /// The same for triggers, by index.
     pub trigger_files: Vec<(usize, Line)>,
-    /// The `%module` lines of `%sepolicy`.
+    /// The `%semodule` lines of `%sepolicy`.
     pub policy_lines: Vec<Line>,
 }
 
@@ -267,7 +267,13 @@ impl Spec {
         let of = |kind| sources.iter().filter(move |source| source.kind == kind);
         let names = |kind| of(kind).map(|source| source.file_name.clone()).collect();
         let omitted = |kind| of(kind).filter(|source| source.is_omitted).map(|source| source.number).collect();
+        let provision = |declared: &Subpackage| {
+            let mut built = declared.package.clone();
+            inherit(&mut built, &main);
+            Dependency::exactly(Relation::Provides, &built.name, built.full_version())
+        };
         let listing = SourceListing {
+            builds: self.declared.iter().filter(|declared| declared.files.is_some()).map(provision).collect(),
             sources: names(SourceKind::Source),
             patches: names(SourceKind::Patch),
             omitted_sources: omitted(SourceKind::Source),
@@ -281,11 +287,6 @@ impl Spec {
         package.fields.extend(self.source_license.clone().map(|license| (Field::License, license)));
         package.fields.insert(Field::Os, self.macros.value("_target_os")?);
         package.dependencies.extend(self.build_dependencies.iter().cloned());
-        for declared in self.declared.iter().filter(|declared| declared.files.is_some()) {
-            let mut built = declared.package.clone();
-            inherit(&mut built, &main);
-            package.dependencies.insert(Dependency::exactly(Relation::Provides, &built.name, built.full_version()));
-        }
         Ok(package)
     }
 

@@ -227,6 +227,7 @@ fn set_policies(header: &mut Header, package: &Package) {
 
 fn set_source_listing(header: &mut Header, source: &SourceListing) {
     header.set_numbers(tag::SOURCEPACKAGE, [1]);
+    set_dependencies(header, dependency_tags(Relation::Provides), source.builds.iter());
     // rpm lists these last first, and tools that index the lists expect that.
     header.set_texts(tag::SOURCE, source.sources.iter().rev());
     header.set_texts(tag::PATCH, source.patches.iter().rev());

@@ -158,11 +158,11 @@ fn build(
     if flags.only_parses {
         return Ok(true);
     }
-    // -br and -bd need the sources only to ask them for dependencies.
+    // -br needs the sources only to ask them for dependencies.
     let stops_early =
         work.contains(&Work::Step(Stage::GenerateBuildRequires)) && !work.contains(&Work::Step(Stage::Conf));
     let generates = recipe.spec.steps.contains_key(&Stage::GenerateBuildRequires);
-    if stops_early && !generates {
+    if stops_early && !generates && work.contains(&Work::Source) {
         work.retain(|work| !matches!(work, Work::MakeDirectories | Work::Step(_)));
     }
     let runs_steps = work.iter().any(|work| matches!(work, Work::Step(stage) if *stage < Stage::Check));

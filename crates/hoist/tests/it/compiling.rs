@@ -1,6 +1,6 @@
 //! Builds from source: build systems, debug packages and dependency generators.
 
-use crate::support::compare::{OLDER_RPM, RENUMBERED, assert_same_packages};
+use crate::support::compare::{DIVIDED_DEBUGINFO, OLDER_RPM, RENUMBERED, ZSTD, assert_same_packages};
 use crate::support::{Rpm, Scene};
 
 const CHANGELOG: &str = "%changelog\n* Mon Jan 01 2024 Tests\n- First.";
@@ -95,7 +95,7 @@ fn a_compiled_package_matches_rpmbuild_through_the_drop_in() {
             scene.rpm_tool(rpm, "rpmbuild", is_drop_in, "top", &[&["-bb", "demo.spec"], options].concat()).ok();
             scene.shell(&format!("rm -rf {name}; mv top/RPMS {name}"));
         }
-        assert_same_packages(&scene, "ours", "theirs", &[RENUMBERED, OLDER_RPM]);
+        assert_same_packages(&scene, "ours", "theirs", &[RENUMBERED, OLDER_RPM, DIVIDED_DEBUGINFO]);
     }
 }
 
@@ -174,5 +174,5 @@ cd -
         "demo.spec",
     ];
     scene.rpm_tool(Rpm::New, "rpmbuild", false, "theirs", &arguments).ok();
-    assert_same_packages(&scene, "dist", "theirs/RPMS", &[]);
+    assert_same_packages(&scene, "dist", "theirs/RPMS", &[ZSTD]);
 }

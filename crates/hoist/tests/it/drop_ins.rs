@@ -65,7 +65,8 @@ fn a_link_named_rpmbuild_works_with_no_rpm_installed() {
     );
     let printed = scene.shell("ln -s $HOIST rpmbuild; ln -s $HOIST rpmspec; export RPM_CONFIGDIR=/none; ./rpmbuild -bb demo.spec; ./rpmspec -q demo.spec");
     assert!(
-        printed.ends_with(&format!("Wrote: {}\ndemo-1-1.mine.x86_64\n", scene.at("out/demo-1.mine.rpm"))),
+        printed.contains(&format!("Wrote: {}\n", scene.at("out/demo-1.mine.rpm")))
+            && printed.ends_with("\ndemo-1-1.mine.x86_64\n"),
         "{printed}"
     );
     scene.install(Rpm::Old, "root", "out/*");

@@ -97,6 +97,20 @@ fn rpmspec_answers_as_rpms_does() {
 }
 
 #[test]
+fn a_query_is_answered_despite_what_only_stops_a_build() {
+    let scene = Scene::new();
+    let sections = "Source7: a\nSource: b\n%description\nd\n%prep -q\n%setup\n%changelog\n* Mon Jan 01 2024 Ren";
+    scene.write("demo.spec", [crate::support::PREAMBLE.as_bytes(), sections.as_bytes(), b"\xe9\n- First.\n"].concat());
+    for is_drop_in in [false, true] {
+        assert_eq!(
+            scene.rpm_tool(Rpm::Old, "rpmspec", is_drop_in, "top", &["-q", "demo.spec"]).ok().stdout,
+            "demo-1-1.x86_64\n"
+        );
+    }
+    scene.hoist(&["rpmbuild", "-bp", "demo.spec"]).ends(1, &["`-q` is ignored", "there is no Source0"]);
+}
+
+#[test]
 fn the_comparison_command_agrees_on_the_projects_specs() {
     let scene = Scene::new();
     let script = project("bench/compare_specs.py");

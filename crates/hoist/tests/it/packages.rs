@@ -93,21 +93,31 @@ fn dnf_and_zypper_install_a_package_without_an_md5() {
 fn devices_icons_keys_and_policies_match_rpmbuild() {
     let scene = Scene::new();
     scene.write("icon.xpm", "/* XPM */\n");
-    let sections = "%install\necho module >demo.pp\n%sepolicy\n%module -t 'strict mls' demo.pp\n\
+    let sections = "%install\necho module >demo.pp\n%sepolicy\n%semodule -t strict,mls demo.pp\n\
         %files\n%dev(c, 195, 255) %attr(660, root, root) /dev/nvidiactl\n%changelog\n* Mon Jan 01 2024 Tests\n- First.";
     scene.spec("Icon: icon.xpm", sections);
     scene.build(&[]).ok();
     let sources = format!("_sourcedir {}", scene.at(""));
+    // conda-forge's rpm is built without SELinux.
     scene
         .rpm_tool(
-            Rpm::New,
+            Rpm::Old,
             "rpmbuild",
             false,
             "theirs",
-            &["-bb", "-D", &sources, "-D", "_binary_payload w3.zstdio", "demo.spec"],
+            &[
+                "-bb",
+                "-D",
+                &sources,
+                "-D",
+                "_binary_payload w3.zstdio",
+                "-D",
+                "_target_platform x86_64-vendor-linux",
+                "demo.spec",
+            ],
         )
         .ok();
-    assert_same_packages(&scene, "dist", "theirs/RPMS", &[]);
+    assert_same_packages(&scene, "dist", "theirs/RPMS", &[OLDER_RPM]);
 }
 
 #[test]

@@ -38,9 +38,11 @@ fn a_file_over_four_gibibytes_gets_the_large_format() {
     scene.build(&["--compress", "fast"]).ok();
     assert!(scene.query("demo", "--requires").contains("rpmlib(LargeFiles)"));
     assert_eq!(scene.query("demo", "--qf=%{LONGSIZE}[ %{LONGFILESIZES}]"), "4294967307 4294967300 1 4294967300 6");
-    let read =
-        format!("{} -n - <dist/demo-1-1.x86_64.rpm | tar -xO ./huge ./z | tail -c 10", Rpm::New.tool("rpm2archive"));
-    assert_eq!(scene.shell(&read), "end\nsmall\n");
+    let read = format!(
+        "{} -n - <dist/demo-1-1.x86_64.rpm | tar -xO ./huge ./z | (head -c 6; tail -c 4)",
+        Rpm::New.tool("rpm2archive")
+    );
+    assert_eq!(scene.shell(&read), "small\nend\n");
 }
 
 #[test]

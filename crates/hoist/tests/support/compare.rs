@@ -14,9 +14,16 @@ pub const ALWAYS: Allowed = &[
     (&["Classdict", "Fileclass"], "they hold libmagic's wording, which changes with its version and decides nothing"),
 ];
 
-/// Where a file is listed twice or excluded.
-pub const RENUMBERED: Allowed =
-    &[(&["Fileinodes", "Payloaddigestalt"], "rpmbuild's inode numbers skip the entries that it drops")];
+/// Where a file is listed twice, excluded or absent.
+pub const RENUMBERED: Allowed = &[
+    (&["Fileinodes", "Payloaddigestalt"], "rpmbuild's inode numbers skip the entries that it drops"),
+    (&["Filedevices"], "rpmbuild gives device 0 to a ghost that the build did not make"),
+];
+
+pub const ZSTD: Allowed =
+    &[(&["Dependsdict"], "rpmbuild numbers dependencies before it adds PayloadIsZstd, so later ones are off by one")];
+
+pub const DIVIDED_DEBUGINFO: Allowed = &[(&["Headeri18ntable"], "rpmbuild forgets it in a subpackage's debuginfo")];
 
 pub const OLDER_RPM: Allowed = &[(&["Rpmversion"], "hoist follows 4.20.1")];
 

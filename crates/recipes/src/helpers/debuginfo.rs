@@ -47,6 +47,9 @@ pub fn extract(root: &Path, sources: &str, name: &str, suffix: &str, separates_s
         files.par_iter().map(split).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
 
     let copies = root.join(installed.trim_start_matches('/'));
+    for directory in named.iter().filter(|path| sources.join(path).is_dir()) {
+        fs_err::create_dir_all(copies.join(directory))?;
+    }
     for file in named.iter().filter(|file| sources.join(file).is_file()) {
         let copy = copies.join(file);
         copy.parent().map_or(Ok(()), fs_err::create_dir_all)?;

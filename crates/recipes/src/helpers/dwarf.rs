@@ -12,7 +12,7 @@ use hoist_model::{Binary, Result, failed};
 /// The sections that hold paths as plain strings.
 const PATH_SECTIONS: [&str; 4] = [".debug_str", ".debug_line_str", ".debug_line", ".debug_info"];
 
-/// Replaces the directory `from` with `to`, and gives the source files under it, relative to it.
+/// Replaces the directory `from` with `to`, and gives the source files and directories under it, relative to it.
 ///
 /// The binary also gets a build id that covers `seed`, since equal code in two releases must not claim one link.
 pub fn relocate(path: &Path, binary: &Binary, from: &str, to: &str, seed: &str) -> Result<BTreeSet<PathBuf>> {
@@ -57,7 +57,15 @@ pub fn relocate(path: &Path, binary: &Binary, from: &str, to: &str, seed: &str) 
         blake3::Hasher::new().update(seed.as_bytes()).update(&bytes).finalize_xof().fill(&mut bytes[id]);
     }
     fs_err::write(path, bytes)?;
-    Ok(named.iter().filter_map(|file| Some(without_dots(file).strip_prefix(from).ok()?.to_owned())).collect())
+    // A debugger can follow `build/../main.c` only if `build` exists.
+    let passed =
+        named.iter().flat_map(|file| file.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent));
+    Ok(named
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(passed)
+        .filter_map(|file| Some(without_dots(file).strip_prefix(from).ok()?.to_owned()))
+        .collect())
 }
 
 fn source_files<'a>(section: impl Fn(&str) -> EndianSlice<'a, RunTimeEndian>) -> gimli::Result<BTreeSet<PathBuf>> {

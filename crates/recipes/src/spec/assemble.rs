@@ -185,16 +185,16 @@ impl Build {
         let words: Vec<_> = split_words(&line.text)?.into_iter().map(short).collect();
         let options = parse_options("module", "n:t:b", &words)?;
         let [directive, path] = options.operands.as_slice() else {
-            return Err(bad_input!("write `%module [-n NAME] [-t TYPES] [-b] FILE`"));
+            return Err(bad_input!("write `%semodule [-n NAME] [-t TYPES] [-b] FILE`"));
         };
-        if directive != "%module" {
-            return Err(bad_input!("only %module can stand in %sepolicy"));
+        if directive != "%semodule" {
+            return Err(bad_input!("only %semodule can stand in %sepolicy"));
         }
         let stem = Path::new(path).file_stem().unwrap_or_default().to_string_lossy();
         let mut types: Vec<_> = options
             .value('t')
             .unwrap_or("default")
-            .split([' ', '\t'])
+            .split(',')
             .filter(|word| !word.is_empty())
             .map(String::from)
             .collect();

@@ -303,7 +303,8 @@ impl Build {
     pub fn remove_directories(&self) -> Result<()> {
         let spec = &self.recipe.spec;
         let (root, subdirectory) = (PathBuf::from(spec.macros.value("buildroot")?), spec.macros.value("buildsubdir")?);
-        if !spec.steps.is_empty() && self.recipe.is_old_layout && self.recipe.owns_root(&root)? {
+        let has_default_clean = !spec.steps.is_empty() && !spec.steps.contains_key(&Stage::Clean);
+        if has_default_clean && self.recipe.is_old_layout && self.recipe.owns_root(&root)? {
             scratch::remove_all(&root)?;
         }
         if !self.recipe.is_old_layout {

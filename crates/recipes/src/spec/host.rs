@@ -30,6 +30,11 @@ impl SpecHost {
             shell_program: if prefers_bash { "/bin/bash" } else { "/bin/sh" },
         }
     }
+
+    /// A drop-in's `%_topdir` derives from `$HOME`, so its macros see the user's even in the sandbox.
+    fn users_home(&self) -> Option<(String, String)> {
+        Some(("HOME".into(), std::env::var("HOME").ok().filter(|_| self.sources.view().is_none())?))
+    }
 }
 
 impl Host for SpecHost {
@@ -45,7 +50,7 @@ impl Host for SpecHost {
                 self.sources.offer_mentioned(&self.sandbox, command)?;
                 job.directory = Some(directory.into());
             }
-            None => job.messages = Messages::Inherit,
+            None => (job.messages, job.environment) = (Messages::Inherit, self.users_home().into_iter().collect()),
         }
         let finished = self.sandbox.run(&job)?;
         if !finished.tail.trim().is_empty() {
@@ -69,8 +74,14 @@ impl Host for SpecHost {
         self.sandbox.resolve(&path, wanted)
     }
 
+    fn original(&self, path: &Path) -> Option<PathBuf> {
+        let directory = self.sources.view()?;
+        let path = Path::new(directory).join(path);
+        self.sources.find(path.file_name().filter(|_| path.parent() == Some(directory.as_ref()))?.to_str()?)
+    }
+
     fn environment(&self) -> BTreeMap<String, String> {
-        self.sandbox.environment()
+        self.sandbox.environment().into_iter().chain(self.users_home()).collect()
     }
 
     fn set_variable(&self, name: &str, value: Option<&str>) {

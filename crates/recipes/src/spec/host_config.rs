@@ -21,6 +21,10 @@ pub fn load(macros: &Macros, arch: &str, purpose: Purpose) -> Result<bool> {
     if is_installed {
         macros.set_literal("getconfdir", &directory.to_string_lossy());
         load_all(macros, [directory.join("macros")])?;
+        if purpose == Purpose::Query {
+            // hoist's own need no Lua interpreter. A distribution's, loaded below, still take their place.
+            ["autosetup", "autopatch"].into_iter().for_each(|name| macros.undefine(name));
+        }
         load_all(macros, listed(&directory.join("macros.d"), "macros.", ""))?;
         load_all(macros, [directory.join(format!("platform/{arch}-linux/macros"))])?;
         let attributes = listed(&directory.join("fileattrs"), "", ".attr");
@@ -51,6 +55,7 @@ pub fn load(macros: &Macros, arch: &str, purpose: Purpose) -> Result<bool> {
     if is_installed && purpose == Purpose::Build {
         use_own_helpers(macros, &directory);
     }
+    avoid_shells(macros, purpose);
     Ok(is_installed)
 }
 
@@ -77,6 +82,22 @@ fn user_file(name: &str, dot_name: &str) -> Option<PathBuf> {
     let base = std::env::var_os("XDG_CONFIG_HOME").filter(|base| !base.is_empty());
     let directory = base.map_or_else(|| home.join(".config"), PathBuf::from).join("rpm");
     Some(if directory.is_dir() { directory.join(name) } else { home.join(dot_name) })
+}
+
+/// Two of rpm's macros start a shell at each use, which takes longer than reading a spec.
+fn avoid_shells(macros: &Macros, purpose: Purpose) {
+    let replace = |name, sign, body| {
+        if macros.body(name).is_some_and(|old| old.starts_with("%(") && old.contains(sign)) {
+            macros.set(name, body);
+        }
+    };
+    let capped = "%[0%{?_smp_ncpus_max} > 0 && 0%{?_smp_ncpus_max} < %{getncpus} ? 0%{?_smp_ncpus_max} : %{getncpus}]";
+    replace("_smp_build_ncpus", "ncpus_max=%{?_smp_ncpus_max}", capped);
+    replace("__smp_use_ncpus", "ncpus_max=%{?_smp_ncpus_max}", capped);
+    // It asks whether make is at least 4.0, which only a build needs to know.
+    if purpose == Purpose::Query {
+        replace("_make_output_sync", "--version -O", "-O");
+    }
 }
 
 /// Only a macro that still names rpm's own script is changed.

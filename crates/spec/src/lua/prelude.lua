@@ -29,14 +29,6 @@ for _, name in ipairs { "expand", "define", "undefine", "isdefined", "splitargs"
   rpm[name] = host[name]
 end
 
--- rpm's %autopatch asks this of every patch, so it does not wait for system.lua.
-function posix.access(path, wanted)
-  wanted = wanted or "f"
-  local file = host.resolve(path, wanted:find("w") ~= nil) and host.stat(path, true)
-  if file and (not wanted:find("x") or file._mode & 73 ~= 0) then return 0 end
-  return nil, path .. ": No such file or directory", 2
-end
-
 macros = setmetatable({}, {
   __index = function(_, name)
     local is_defined, takes_arguments = host.isdefined(name)

@@ -26,7 +26,7 @@ local function exit_result(status) return status == 0 or nil, "exit", status end
 -- Runs a program for its effect, and answers as a system call would.
 local function act(...)
   local message, status = shell(quote(...) .. " 2>&1")
-  if status == 0 then return 0 end
+  if status == 0 then return 0.0 end
   return nil, message, 1
 end
 
@@ -109,6 +109,13 @@ local types = { [1] = "fifo", [2] = "character device", [4] = "directory", [6] =
   [10] = "link", [12] = "socket" }
 
 local function pick(fields, name) if name then return fields[name] end return fields end
+
+function posix.access(path, wanted)
+  wanted = wanted or "f"
+  local file = host.resolve(absolute(path), wanted:find("w") ~= nil) and host.stat(absolute(path), true)
+  if file and (not wanted:find("x") or file._mode & 73 ~= 0) then return 0.0 end
+  return nil, path .. ": No such file or directory", 2
+end
 
 function posix.stat(path, field)
   local file = host.stat(absolute(path), false)

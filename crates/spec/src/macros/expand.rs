@@ -86,7 +86,8 @@ impl Macros {
         let flagged = inside.unwrap_or(reference);
         let unflagged = flagged.trim_start_matches(['?', '!']);
         let flags = &flagged[..flagged.len() - unflagged.len()];
-        let (name, arguments) = match unflagged.find([' ', ':']).map(|end| unflagged.split_at(end)) {
+        let (name, arguments) = match unflagged.find([' ', ':', '}']).map(|end| unflagged.split_at(end)) {
+            Some((name, after)) if after.starts_with('}') => (name, Arguments::None),
             Some((name, after)) => (name, after.strip_prefix(':').map_or(Arguments::Words(after), Arguments::One)),
             None => (unflagged, Arguments::None),
         };

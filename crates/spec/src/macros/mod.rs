@@ -59,6 +59,8 @@ pub(crate) struct Context {
     /// Work done since the outermost expansion began.
     work: Cell<usize>,
     pub location: RefCell<Option<Location>>,
+    /// Whether a fault that only stops a build is let through.
+    pub is_lenient: Cell<bool>,
     pub lua: OnceCell<Interpreter>,
     pub sources: RefCell<Vec<Source>>,
     /// The sources that `%setup` unpacks, by path.
@@ -80,6 +82,7 @@ impl Macros {
             expression_depth: Cell::new(0),
             work: Cell::new(0),
             location: RefCell::default(),
+            is_lenient: Cell::new(false),
             lua: OnceCell::new(),
             sources: RefCell::default(),
             archives: RefCell::default(),
@@ -160,9 +163,24 @@ impl Macros {
         self.0.host.resolve(Path::new(path), access)
     }
 
+    /// As `resolve` for reading, but by the name under which the user knows the file, if it has one.
+    pub fn original(&self, path: &str) -> Result<std::path::PathBuf> {
+        let resolved = self.resolve(path, Access::Read)?;
+        Ok(self.0.host.original(Path::new(path)).unwrap_or(resolved))
+    }
+
     /// Warns about the line that is being read.
     pub(crate) fn warn(&self, warning: Error) {
         self.0.host.reporter().warn(&self.locate(warning));
+    }
+
+    /// For a fault that stops a build but leaves the answer to a query whole.
+    pub(crate) fn tolerate(&self, error: Error) -> Result<()> {
+        if !self.0.is_lenient.get() {
+            return Err(error);
+        }
+        self.warn(error);
+        Ok(())
     }
 
     pub(crate) fn locate(&self, error: Error) -> Error {

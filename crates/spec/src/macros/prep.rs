@@ -33,13 +33,19 @@ impl Macros {
         rest.starts_with(|first: char| first.is_ascii_digit()).then(|| patch(self, &[format!("-P {rest}")]))
     }
 
-    fn source(&self, kind: SourceKind, number: &str) -> Result<Source> {
+    fn patches<'a>(&self, numbers: impl IntoIterator<Item = &'a str>) -> Result<Vec<Source>> {
+        numbers.into_iter().filter_map(|number| self.source(SourceKind::Patch, number).transpose()).collect()
+    }
+
+    /// `None` if it is missing and that is tolerated.
+    fn source(&self, kind: SourceKind, number: &str) -> Result<Option<Source>> {
         let sources = self.0.sources.borrow();
         let found = sources.iter().find(|source| source.kind == kind && number.parse() == Ok(source.number));
-        found.cloned().ok_or_else(|| {
-            bad_input!("there is no {}{number}", kind.tag())
-                .help(format!("add a {}{number}: line to the preamble", kind.tag()))
-        })
+        if found.is_none() {
+            let name = format!("{}{number}", kind.tag());
+            self.tolerate(bad_input!("there is no {name}").help(format!("add a {name}: line to the preamble")))?;
+        }
+        Ok(found.cloned())
     }
 }
 
@@ -60,7 +66,7 @@ fn setup_script(macros: &Macros, options: &Options) -> Result<String> {
     macros.set_literal("buildsubdir", &name);
     let directory = shell_quote(&name);
     let unpack = |number: &str, flags: &str| {
-        let path = macros.source(SourceKind::Source, number)?.path;
+        let Some(Source { path, .. }) = macros.source(SourceKind::Source, number)? else { return Ok(String::new()) };
         let command = format!("{} -x {flags}{} || exit", macros.value("__rpmuncompress")?, shell_quote(&path));
         macros.0.archives.borrow_mut().push(path);
         Ok(command)
@@ -115,7 +121,7 @@ fn patch(macros: &Macros, arguments: &[String]) -> Result<String> {
     if numbers.is_empty() {
         numbers.push("0");
     }
-    numbers.iter().map(|number| feed(macros, &macros.source(SourceKind::Patch, number)?, &command)).collect()
+    macros.patches(numbers)?.iter().map(|patch| feed(macros, patch, &command)).collect()
 }
 
 fn autosetup(macros: &Macros, arguments: &[String]) -> Result<String> {
@@ -152,7 +158,7 @@ fn apply_patches(macros: &Macros, options: &Options) -> Result<String> {
         let is_chosen = |source: &&Source| source.kind == SourceKind::Patch && range.contains(&source.number);
         macros.0.sources.borrow().iter().filter(is_chosen).cloned().collect()
     } else {
-        options.operands.iter().map(|number| macros.source(SourceKind::Patch, number)).collect::<Result<_>>()?
+        macros.patches(options.operands.iter().map(String::as_str))?
     };
     let method = format!("__scm_apply_{}", macros.value("__scm")?);
     let apply = |(patch, place): (&Source, u32)| {

@@ -23,6 +23,8 @@ pub struct ParseOptions {
     pub build_root: Option<String>,
     /// Builds right in `%_builddir` and takes `%buildroot` from the macro files, as rpm did before 4.20.
     pub shares_build_directory: bool,
+    /// Only warns of what stops a build but not rpmspec: a missing source, or text that is not UTF-8.
+    pub is_lenient: bool,
 }
 
 /// How a section's lines are cleaned. These follow rpm exactly, since blank lines show in descriptions.
@@ -44,6 +46,7 @@ enum Outcome {
 impl Spec {
     pub fn parse(path: &Path, macros: &Macros, options: &ParseOptions) -> Result<Self> {
         let text = text::read(path)?;
+        macros.0.is_lenient.set(options.is_lenient);
         if !macros.is_defined("_top_builddir") {
             macros.set_literal("_top_builddir", &macros.value("_builddir")?);
             // Left undefined, an early use stays as text and expands once the package's own directory is known.
@@ -281,10 +284,12 @@ impl<'a> Parser<'a> {
     }
 
     fn step(&mut self, stage: Stage, header: &Line) -> Result<()> {
-        let options = header_options(header.text.split('#').next().unwrap_or_default(), "ap")?;
-        if !options.operands.is_empty() {
+        // Before 4.20, rpm ignored all that followed the section's name.
+        let words = header.text.split('#').next().unwrap_or_default().split_ascii_whitespace().skip(1);
+        let (flags, ignored): (Vec<_>, Vec<_>) = words.partition(|word| ["-a", "-p"].contains(word));
+        if !ignored.is_empty() {
             self.macros
-                .warn(bad_input!("`{}` is ignored", options.operands.join(" ")).help("give it a line of its own"));
+                .warn(bad_input!("`{}` is ignored", ignored.join(" ")).help("remove it, or give it a line of its own"));
         }
         let lines = if stage == Stage::Prep {
             self.macros.clone().in_prep(|| self.prep_lines())
@@ -292,8 +297,8 @@ impl<'a> Parser<'a> {
             self.lines(Cleaning::None)
         }?;
         let step = Step { location: header.location.clone(), lines };
-        if !options.flags.is_empty() {
-            self.step_additions.push((stage, options.has('p'), step));
+        if !flags.is_empty() {
+            self.step_additions.push((stage, flags.contains(&"-p"), step));
         } else if self.spec.steps.insert(stage, step).is_some() {
             let name = stage.name();
             return Err(bad_input!("this is a second %{name}").help(format!("write `%{name} -a` to add to the first")));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hoist_model::{Error, Location, Result, bad_input, text};
 
 use crate::macros::Nesting;
-use crate::{Access, Line, Macros};
+use crate::{Line, Macros};
 
 const INCLUDE_LIMIT: usize = 64;
 /// Starts the note in which [`blame`] shows a line.
@@ -94,7 +94,9 @@ impl Reader {
             };
             self.macros.0.location.replace(Some(line.location.clone()));
             match directive(&line.text) {
-                None if self.is_active() => return check_encoding(line).map(Some),
+                None if self.is_active() => {
+                    return check_encoding(&line).or_else(|error| self.macros.tolerate(error)).map(|()| Some(line));
+                }
                 None => {}
                 Some((directive, rest)) => {
                     self.follow(directive, rest, &line.location).map_err(|error| blame(error, &line))?;
@@ -200,7 +202,7 @@ impl Reader {
             return Err(bad_input!("%include nests more than {INCLUDE_LIMIT} deep")
                 .help("look for a file that includes itself"));
         }
-        let path = self.macros.resolve(path, Access::Read)?;
+        let path = self.macros.original(path)?;
         let text =
             text::read(&path).map_err(|error| error.help("put the file beside the spec or among its sources"))?;
         self.files.push(File { path: path.into(), text, offset: 0, next_line: 1 });
@@ -208,9 +210,9 @@ impl Reader {
     }
 }
 
-fn check_encoding(line: Line) -> Result<Line> {
+fn check_encoding(line: &Line) -> Result<()> {
     if !line.text.contains([char::REPLACEMENT_CHARACTER, '\0']) || line.text.trim_start().starts_with('#') {
-        return Ok(line);
+        return Ok(());
     }
     Err(bad_input!("this line is not UTF-8 text").at(&line.location).help("give hoist a spec that is saved as UTF-8"))
 }

@@ -136,6 +136,7 @@ impl<'a> Generators<'a> {
         for dependencies in found.values_mut() {
             dependencies
                 .retain(|item| !item.version.is_empty() || !versioned.contains(&(item.relation, item.name.clone())));
+            dependencies.sort_by_key(|item| item.version.is_empty());
             package.dependencies.extend(dependencies.iter().cloned());
         }
         for (index, entry) in package.tree.values_mut().enumerate() {

@@ -84,7 +84,7 @@ impl Sources {
         self.gathering.as_ref().map_or(&[], |gathering| &gathering.0)
     }
 
-    fn find(&self, name: &str) -> Option<PathBuf> {
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
         // A spec that lies in the user's home gets none of the dot files there.
         let is_home = |directory: &Path| {
             fs_err::canonicalize(directory).ok() == std::env::home_dir().and_then(|home| home.canonicalize().ok())
