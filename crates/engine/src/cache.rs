@@ -42,6 +42,7 @@ pub struct CacheEntry {
     last_used: SystemTime,
 }
 
+#[derive(Clone)]
 pub struct Cache {
     root: PathBuf,
     pub limit: u64,
@@ -78,7 +79,7 @@ impl Cache {
 
     pub fn stage(&self) -> Result<StagedFile> {
         self.create()?;
-        StagedFile::create(&self.work_directory(), false)
+        StagedFile::create(&self.work_directory())
     }
 
     /// Opens an entry and marks it as just used.

@@ -36,7 +36,7 @@ impl Engine {
             let task = self.reporter.start(Phase::Write, &rpm::file_name(package), Some(package.installed_size()));
             let payload = payload::Options { compression: settings.compression, threads, store: Some(&self.cache) };
             let options = rpm::Options { payload, file_digest: settings.file_digest, with_md5: settings.with_md5 };
-            let mut file = StagedFile::create(directory, true)?;
+            let mut file = StagedFile::create(directory)?;
             rpm::write(package, &mut file, &options, &task)?;
             file.close()
         };

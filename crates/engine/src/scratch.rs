@@ -3,7 +3,7 @@
 //! This needs no file locks, which Lustre may lack.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::num::NonZeroU64;
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -102,17 +102,16 @@ impl Drop for Scratch {
 pub struct StagedFile {
     file: fs_err::File,
     scratch: Scratch,
-    is_durable: bool,
 }
 
 impl StagedFile {
-    /// `directory` must be on the file system of the final path. A durable file also survives a power cut.
-    pub fn create(directory: &Path, is_durable: bool) -> Result<Self> {
+    /// `directory` must be on the file system of the final path.
+    pub fn create(directory: &Path) -> Result<Self> {
         fs_err::create_dir_all(directory)?;
         let scratch = Scratch::new(directory, "part");
         let file =
             fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(true).open(scratch.path())?;
-        Ok(Self { file, scratch, is_durable })
+        Ok(Self { file, scratch })
     }
 
     pub fn file(&self) -> &fs_err::File {
@@ -125,10 +124,13 @@ impl StagedFile {
 
     /// Ends the writing. On NFS, this is when a full disk shows.
     pub fn close(self) -> Result<FinishedFile> {
-        if self.is_durable {
-            self.file.sync_data()?;
+        let size = self.file.metadata()?.len();
+        // SAFETY: the descriptor was just given up by its only owner. Dropping that would hide the error.
+        #[expect(unsafe_code)]
+        if unsafe { libc::close(self.file.into_raw_fd()) } != 0 {
+            return Err(io::Error::last_os_error().into());
         }
-        Ok(FinishedFile { size: self.file.metadata()?.len(), scratch: self.scratch })
+        Ok(FinishedFile { size, scratch: self.scratch })
     }
 }
 
@@ -140,27 +142,25 @@ pub struct FinishedFile {
 impl FinishedFile {
     pub fn publish(self, path: &Path) -> Result<()> {
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        // A power cut must not take the old file along with the new.
+        if path.exists() {
+            fs_err::File::open(self.scratch.path())?.sync_data()?;
+        }
         Ok(fs_err::rename(self.scratch.path(), path)?)
     }
 }
 
 /// Writes a small file so that no reader sees a part of it.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = StagedFile::create(path.parent().unwrap_or(Path::new(".")), true)?;
+    let mut file = StagedFile::create(path.parent().unwrap_or(Path::new(".")))?;
     file.write_all(bytes)?;
+    file.file.sync_data()?;
     file.close()?.publish(path)
 }
 
 impl Write for StagedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = self.file.write(bytes)?;
-        // This advice starts the writeback, so the disk works while the rest is compressed.
-        if self.is_durable && length >= 1 << 20 {
-            let start = self.file.stream_position()? - length as u64;
-            let _ =
-                rustix::fs::fadvise(&self.file, start, NonZeroU64::new(length as u64), rustix::fs::Advice::DontNeed);
-        }
-        Ok(length)
+        self.file.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

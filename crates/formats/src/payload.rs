@@ -173,11 +173,11 @@ pub fn write(
 }
 
 /// Puts one piece of a large file in the store, ahead of the package that will hold it.
-pub fn compress_ahead(plain: &[u8], options: &Options) -> Result<()> {
+pub fn compress_ahead(plain: &[u8], spare: &mut Vec<u8>, options: &Options) -> Result<()> {
     if !PieceEncoder::supports(options.compression.codec) {
         return Ok(());
     }
-    compress(&mut PieceEncoder::new(options.compression)?, plain, &mut Vec::new(), options)
+    compress(&mut PieceEncoder::new(options.compression)?, plain, spare, options)
 }
 
 fn compress(encoder: &mut PieceEncoder, plain: &[u8], compressed: &mut Vec<u8>, options: &Options) -> Result<()> {

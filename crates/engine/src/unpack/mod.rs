@@ -3,21 +3,24 @@
 //! An archive is decoded once, into a pack. Each build gets its own copy of the files, checked against their
 //! hashes on the way, so neither a build's edits nor a damaged pack can reach a later build.
 
+mod head_start;
 mod layout;
 mod merge;
 mod pack;
 mod restore;
 mod source_rpm;
 
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 
 use hoist_formats::archive::{Format, MemberKind};
 use hoist_formats::digest::for_each_chunk;
-use hoist_formats::payload;
 use hoist_model::{Compression, Error, Phase, Result, Task, failed};
+use rayon::prelude::*;
 
+pub use self::head_start::HeadStart;
 pub use self::merge::merge;
 use self::pack::Pack;
 pub use self::source_rpm::{SourceRpm, unpack_source_rpm};
@@ -32,7 +35,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(data: impl std::io::Read, task: &Task) -> Result<Self> {
+    pub fn of(data: impl Read, task: &Task) -> Result<Self> {
         let mut hasher = blake3::Hasher::new();
         let size = for_each_chunk(data, |chunk| {
             hasher.update(chunk);
@@ -44,6 +47,7 @@ impl Fingerprint {
 
 pub struct Unpacked {
     pub newest_mtime: u64,
+    pub head_start: Option<HeadStart>,
 }
 
 impl Engine {
@@ -62,43 +66,59 @@ impl Engine {
         let before = state()?;
         let key = {
             let task = self.reporter.start(Phase::Unpack, &format!("{name} (identify)"), None);
-            blake3::Hash::from(Fingerprint::of(fs_err::File::open(archive)?.file(), &task)?.hash)
+            identify(archive, before.0, &task)?
         };
         let restore = |pack: &Pack| {
             let layout = layout::arrange(&pack.members)
                 .map_err(|error| error.note(format!("it is in {}", archive.display())))?;
             let task = self.reporter.start(Phase::Unpack, &format!("{name} (copy out)"), Some(pack.content_length()));
             let newest_mtime = pack.members.iter().map(|packed| packed.member.mtime).max().unwrap_or(0);
-            Ok::<_, Error>(restore::restore(pack, &layout, destination, &task)?.then_some(Unpacked { newest_mtime }))
+            Ok::<_, Error>(restore::restore(pack, &layout, destination, &task)?.then_some(newest_mtime))
         };
 
         if let Some(pack) = self.cache.open(Bucket::Unpacked, &key.to_hex()).and_then(|file| Pack::open(file, &key)) {
-            if let Some(unpacked) = restore(&pack)? {
-                return Ok(Some(unpacked));
+            if let Some(newest_mtime) = restore(&pack)? {
+                return Ok(Some(Unpacked { newest_mtime, head_start: None }));
             }
             self.reporter.note(&format!("the cached copy of {name} is damaged; unpacking it again"));
             scratch::remove_all(destination)?;
         }
         let file = self.cache.stage()?;
         let task = self.reporter.start(Phase::Unpack, name, Some(before.0));
-        let ahead = ahead.filter(|_| self.threads > 1 && !format.keeps_all_threads_busy());
-        let ahead = ahead.map(|compression| payload::Options { compression, threads: 1, store: Some(&self.cache) });
-        let pack = Pack::create(archive, format, self.threads, file.file(), &key, ahead, &task)?;
+        let (ahead, reader) = (ahead.filter(|_| self.threads > 1), file.file().try_clone()?);
+        let (offers, pieces) = mpsc::channel();
+        let mut start =
+            ahead.map(|compression| move || HeadStart::new(self.cache.clone(), reader, compression, pieces));
+        // A parallel decoder leaves no core idle until it is done.
+        let early_start = start.take_if(|_| !format.keeps_all_threads_busy()).map(|start| start());
+        let pack = Pack::create(archive, format, self.threads, file.file(), &key, ahead.zip(Some(offers)), &task)?;
         drop(task);
         if state()? != before {
             return Err(failed!("{} changed while it was being read", archive.display()).help("build again"));
         }
-        let unpacked =
+        let newest_mtime =
             restore(&pack)?.ok_or_else(|| failed!("{} does not read back as it was written", file.path().display()))?;
         self.cache.insert(Bucket::Unpacked, &key.to_hex(), file)?;
-        Ok(Some(unpacked))
+        Ok(Some(Unpacked { newest_mtime, head_start: early_start.or_else(|| Some(start?())) }))
     }
+}
+
+/// A hash of the archive's bytes, made from those of its stretches so that all threads can help.
+fn identify(archive: &Path, length: u64, task: &Task) -> Result<blake3::Hash> {
+    const STRETCH: u64 = 16 << 20;
+    let hash = |index| {
+        let mut file = fs_err::File::open(archive)?;
+        file.seek(SeekFrom::Start(index * STRETCH))?;
+        Ok(Fingerprint::of(file.file().take(STRETCH), task)?.hash)
+    };
+    let hashes = (0..length.div_ceil(STRETCH)).into_par_iter().map(hash).collect::<Result<Vec<_>>>()?;
+    Ok(blake3::hash(hashes.as_flattened()))
 }
 
 /// Unpacks without the cache, by way of a temporary pack beside `destination`. False if the file is no archive.
 pub fn unpack_once(threads: usize, archive: &Path, destination: &Path) -> Result<bool> {
     let Some(format) = Format::of(archive)? else { return Ok(false) };
-    let file = scratch::StagedFile::create(destination.parent().unwrap_or(destination), false)?;
+    let file = scratch::StagedFile::create(destination.parent().unwrap_or(destination))?;
     let task = Task::default();
     let pack = Pack::create(archive, format, threads, file.file(), &blake3::hash(b""), None, &task)?;
     restore::restore(&pack, &layout::arrange(&pack.members)?, destination, &task)

@@ -1,15 +1,17 @@
 //! A decoded archive as one file: the members' bytes, a manifest, the manifest's length, and a seal over it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError, mpsc::Sender};
 
 use fs_err::os::unix::fs::FileExt;
 use hoist_formats::archive::{Format, Member, MemberKind};
 use hoist_formats::digest::for_each_chunk;
 use hoist_formats::payload;
-use hoist_model::{Result, Task, bad_input, failed};
+use hoist_model::{Compression, Result, Task, bad_input, failed};
 use serde::{Deserialize, Serialize};
+
+use super::head_start::Piece;
 
 const MOST_MEMBERS: usize = 5_000_000;
 const MOST_BYTES: u64 = 1 << 40;
@@ -52,18 +54,18 @@ impl Pack {
         self.members.iter().map(Packed::size).sum()
     }
 
+    /// Large files are offered to `ahead` as they come, in the pieces of its compression.
     pub fn create(
         archive: &Path,
         format: Format,
         threads: usize,
         file: &fs_err::File,
         key: &blake3::Hash,
-        ahead: Option<payload::Options>,
+        ahead: Option<(Compression, Sender<Piece>)>,
         task: &Task,
     ) -> Result<Self> {
-        let (end, members, is_decoded) = (AtomicU64::new(0), Mutex::new(Vec::new()), AtomicBool::new(false));
-        let (pieces, waiting_pieces) = mpsc::channel();
-        let add = move |members: &Mutex<Vec<Packed>>, end: &AtomicU64, member: Member, data: &mut dyn std::io::Read| {
+        let (end, members) = (AtomicU64::new(0), Mutex::new(Vec::new()));
+        let add = |member: Member, data: &mut dyn std::io::Read| {
             let mut packed = Packed { member, offset: 0, hash: [0; 32] };
             let size = packed.size();
             packed.offset = end.fetch_add(size.min(MOST_BYTES), Ordering::Relaxed);
@@ -73,16 +75,15 @@ impl Pack {
                     archive.display()
                 ));
             }
-            let step = ahead
-                .map(|ahead| ahead.compression)
-                .filter(|&ahead| payload::has_own_pieces(size, ahead))
-                .map(payload::piece_length);
+            let ahead = ahead.as_ref().filter(|ahead| payload::has_own_pieces(size, ahead.0));
             let (mut hasher, mut written, mut offered) = (blake3::Hasher::new(), 0, 0);
             for_each_chunk(data, |chunk| {
                 hasher.update(chunk);
                 file.write_all_at(chunk, packed.offset + written)?;
                 written += chunk.len() as u64;
-                if step.is_some_and(|step| written - offered == step || written == size) {
+                if let Some((compression, pieces)) = ahead
+                    && (written - offered == payload::piece_length(*compression) || written == size)
+                {
                     let _ = pieces.send((packed.offset + offered, written - offered));
                     offered = written;
                 }
@@ -92,16 +93,7 @@ impl Pack {
             members.lock().unwrap_or_else(PoisonError::into_inner).push(packed);
             Ok(())
         };
-        std::thread::scope(|scope| {
-            if let Some(options) = ahead {
-                let wanted = waiting_pieces.into_iter().take_while(|_| !is_decoded.load(Ordering::Relaxed));
-                scope.spawn(move || compress_ahead(file, &options, wanted));
-            }
-            let outcome = format.read(archive, threads, task, &|member, data| add(&members, &end, member, data));
-            is_decoded.store(true, Ordering::Relaxed);
-            drop(add);
-            outcome
-        })?;
+        format.read(archive, threads, task, &add)?;
 
         let mut members = members.into_inner().unwrap_or_else(PoisonError::into_inner);
         members.sort_by_key(|packed| packed.member.index);
@@ -112,16 +104,5 @@ impl Pack {
         tail.extend(seal.as_bytes());
         file.write_all_at(&tail, end.into_inner())?;
         Ok(Self { file: file.try_clone()?, members })
-    }
-}
-
-/// Uses a thread that a serial decoder leaves idle. It is only a head start, so it stops quietly at an error.
-fn compress_ahead(pack: &fs_err::File, options: &payload::Options, pieces: impl Iterator<Item = (u64, u64)>) {
-    let mut plain = Vec::new();
-    for (offset, length) in pieces {
-        plain.resize(length as usize, 0);
-        if pack.read_exact_at(&mut plain, offset).is_err() || payload::compress_ahead(&plain, options).is_err() {
-            return;
-        }
     }
 }

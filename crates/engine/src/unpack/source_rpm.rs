@@ -37,7 +37,7 @@ pub fn unpack_source_rpm(
         let number = |tag| header.number(tag, index).unwrap_or(0);
         let is_spec = FileFlags::from_bits_retain(number(tag::FILEFLAGS) as u32).contains(FileFlags::SPEC);
         let directory = if is_spec { spec_directory } else { source_directory };
-        let mut file = StagedFile::create(directory, false)?;
+        let mut file = StagedFile::create(directory)?;
         io::copy(data, &mut file)?;
         file.file().set_permissions(PermissionsExt::from_mode(number(tag::FILEMODES) as u32 & 0o755 | 0o600))?;
         file.file()

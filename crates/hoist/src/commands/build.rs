@@ -187,6 +187,7 @@ impl Run<'_> {
             }
         }
         packages.extend(wants_source.then(|| build.source_package(true)).transpose()?);
+        build.make_room(&packages)?;
         let files = self.engine.stage_rpms(&packages, &arguments.output, RpmSettings::new(compression))?;
         if wants_binaries {
             build.run(Stage::Clean)?;

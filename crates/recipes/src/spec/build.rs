@@ -1,12 +1,13 @@
 //! Runs a spec's steps.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use hoist_engine::cache::Bucket;
 use hoist_engine::sandbox::{Finished, Job, Messages, Wanted};
 use hoist_engine::scratch;
-use hoist_model::{Compression, Error, Phase, Relation, Result, Sense, bad_input, failed, text};
+use hoist_engine::unpack::HeadStart;
+use hoist_model::{Compression, Error, Kind, Package, Phase, Relation, Result, Sense, bad_input, failed, text};
 use hoist_spec::{Line, Stage, Step, parse_dependencies, shell_quote, split_words};
 
 use super::build_root::Clock;
@@ -39,6 +40,7 @@ pub struct Build {
     /// Source files that scripts may unpack by themselves.
     whole_sources: Vec<PathBuf>,
     pub(super) prebuilt: Prebuilt,
+    head_start: Option<HeadStart>,
 }
 
 impl Build {
@@ -54,7 +56,15 @@ impl Build {
             true if has_commands(Stage::Build) => Prebuilt::listed(&recipe.spec.arch, recipe.read_at),
             true => Prebuilt::Everything,
         };
-        Ok(Self { recipe, control: control.into(), log, newest_source_time: None, whole_sources: Vec::new(), prebuilt })
+        Ok(Self {
+            recipe,
+            control: control.into(),
+            log,
+            newest_source_time: None,
+            whole_sources: Vec::new(),
+            prebuilt,
+            head_start: None,
+        })
     }
 
     /// The host's path for one that a script sees.
@@ -117,7 +127,8 @@ impl Build {
                 let unpacked = engine.unpack(&path, &source.file_name, &self.host_path(staged, Wanted::Write)?, ahead);
                 match unpacked.map_err(|error| error.at(&source.location))? {
                     Some(unpacked) => {
-                        self.newest_source_time = self.newest_source_time.max(Some(unpacked.newest_mtime))
+                        self.newest_source_time = self.newest_source_time.max(Some(unpacked.newest_mtime));
+                        self.head_start = unpacked.head_start.or(self.head_start.take());
                     }
                     None => need = Need::Whole,
                 }
@@ -299,6 +310,24 @@ impl Build {
         Ok(())
     }
 
+    /// Frees the cores and the disk for writing `packages`, by dropping the unpacked sources if nothing needs them.
+    pub fn make_room(&self, packages: &[Package]) -> Result<()> {
+        self.head_start.iter().for_each(HeadStart::stop);
+        let Recipe { spec, request, .. } = &self.recipe;
+        let subdirectory = spec.macros.value("buildsubdir")?;
+        if !request.is_native() || spec.steps.contains_key(&Stage::Clean) || !stays_inside(&subdirectory) {
+            return Ok(());
+        }
+        let sources = self.host_path(Path::new(&spec.build_directory).join(subdirectory), Wanted::ReadLink)?;
+        let mut entries = packages.iter().flat_map(|package| package.tree.values());
+        let is_used =
+            entries.any(|entry| matches!(&entry.kind, Kind::File(content) if content.path.starts_with(&sources)));
+        if !is_used && sources.starts_with(self.recipe.engine.cache.root()) {
+            scratch::remove_all(&sources)?;
+        }
+        Ok(())
+    }
+
     /// Removes what a drop-in's finished build leaves behind, as rpmbuild does.
     pub fn remove_directories(&self) -> Result<()> {
         let spec = &self.recipe.spec;
@@ -311,9 +340,7 @@ impl Build {
             return Ok(scratch::remove_all(spec.build_directory.as_ref())?);
         }
         scratch::remove_all(spec.macros.value("specpartsdir")?.as_ref())?;
-        let is_inside =
-            Path::new(&subdirectory).components().all(|part| matches!(part, std::path::Component::Normal(_)));
-        if is_inside && !subdirectory.is_empty() {
+        if stays_inside(&subdirectory) {
             scratch::remove_all(&Path::new(&spec.build_directory).join(subdirectory))?;
         }
         Ok(())
@@ -329,6 +356,10 @@ impl Drop for Build {
     fn drop(&mut self) {
         let _ = self.host_path(&self.control, Wanted::ReadLink).map(|control| scratch::remove_all(&control));
     }
+}
+
+fn stays_inside(subdirectory: &str) -> bool {
+    !subdirectory.is_empty() && Path::new(subdirectory).components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// The line whose command the shell traced last, if just one line reads like it.

@@ -69,7 +69,7 @@ impl Sources {
         let path = self.engine.fetch(&source.origin, checksum)?;
         if self.gathering.is_none() {
             let mut file =
-                hoist_engine::scratch::StagedFile::create(Path::new(&source.path).parent().unwrap_or(&path), true)?;
+                hoist_engine::scratch::StagedFile::create(Path::new(&source.path).parent().unwrap_or(&path))?;
             std::io::copy(&mut fs_err::File::open(&path)?, &mut file)?;
             file.close()?.publish(source.path.as_ref())?;
         }
