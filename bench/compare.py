@@ -42,7 +42,9 @@ class Bench:
     def __init__(self, hoist: Path, tools: Path, work: Path, runs: int) -> None:
         self.program, self.tools, self.work, self.runs = hoist, tools, work, runs
         self.output, self.home = work / "output", work / "home"
-        self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "HOIST_CACHE": str(work / "cache")}
+        self.environment = {"HOME": str(self.home), "HOIST_CACHE": str(work / "cache")}
+        # rpmbuild finds eu-strip among the tools.
+        self.environment["PATH"] = f"/usr/bin:/bin:{tools}/bin"
 
     def measure(self, commands: list[list[str]], prepare: Callable[[], None]) -> Result:
         """The run of median time. Each starts with the inputs in the page cache and no writeback pending."""

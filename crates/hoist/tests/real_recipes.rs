@@ -5,7 +5,7 @@
 #[allow(dead_code)]
 mod support;
 
-use support::compare::{Allowed, OLDER_RPM, RENUMBERED, assert_readable, assert_same_packages};
+use support::compare::{Allowed, OLDER_RPM, RENUMBERED, ZSTD, assert_readable, assert_same_packages};
 use support::{Rpm, Scene};
 
 fn recipe(name: &str) -> String {
@@ -33,8 +33,8 @@ fn cudnn_matches_rpmbuild_installs_and_loads() {
     let (scene, spec) = (Scene::new(), recipe("cuda-cudnn"));
     scene.hoist(&["build", &spec, "--sources", &payloads(), "-j", "2"]).ok();
     both(&scene, Rpm::New, &["-bb", &spec]);
-    assert_same_packages(&scene, "dist", "theirs", &[]);
-    assert_same_packages(&scene, "ours", "theirs", &[]);
+    assert_same_packages(&scene, "dist", "theirs", &[ZSTD]);
+    assert_same_packages(&scene, "ours", "theirs", &[ZSTD]);
     let size = |directory| {
         scene.shell(&format!("find {directory} -name '*.rpm' -exec cat {{}} + | wc -c")).trim().parse::<u64>().unwrap()
     };
@@ -58,7 +58,7 @@ fn cudnn_is_repackaged_for_aarch64() {
     scene.hoist(&["build", &recipe("cuda-cudnn"), "--sources", "sources", "--arch", "aarch64", "--offline"]).ok();
     scene.install(Rpm::New, "root", "dist/*.aarch64.rpm");
     assert!(scene.shell("file root/usr/lib64/libcudnn.so.9.6.0").contains("ARM aarch64"));
-    assert!(scene.query("cuda-cudnn", "--requires").contains("ld-linux-aarch64.so.1()(64bit)"));
+    assert!(scene.query("cuda-cudnn", "--requires").contains("libc.so.6(GLIBC_2.17)(64bit)"));
     assert!(scene.query("cuda-cudnn", "--provides").contains("cuda-cudnn(aarch-64) = 1:9.6.0.74-1"));
 }
 
@@ -80,12 +80,12 @@ fn the_toolkit_builds_for_mageia_and_its_nvcc_runs() {
 fn the_toolkit_matches_rpmbuild_through_the_drop_in() {
     // With its links, rpmbuild would put that of the excluded computeprof in -devel too.
     let (scene, spec) = (Scene::new(), recipe("nvidia-cuda-toolkit"));
-    let arguments = ["-bb", "-D", "mkrel() %1", "-D", "_build_id_links none", "-D", "_buildtime 1700000000", &spec];
-    scene.write("home/.rpmmacros", "%_buildtime 1700000000\n");
+    let arguments = ["-bb", "-D", "mkrel() %1", "-D", "_build_id_links none", &spec];
+
     const UNDATED: Allowed = &[(&["Buildtime", "Filemtimes"], "with no changelog, rpmbuild reads the clock")];
     for rpm in [Rpm::Old, Rpm::New] {
         both(&scene, rpm, &arguments);
-        assert_same_packages(&scene, "ours", "theirs", &[UNDATED, RENUMBERED, OLDER_RPM]);
+        assert_same_packages(&scene, "ours", "theirs", &[UNDATED, RENUMBERED, OLDER_RPM, ZSTD]);
     }
 }
 

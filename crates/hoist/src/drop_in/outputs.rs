@@ -16,14 +16,8 @@ pub fn stage(engine: &Engine, build: &Build, packages: &[Package]) -> Result<Vec
     let is_source = packages.iter().any(|package| package.source.is_some());
     let (kind, directory) = if is_source { ("source", "_srcrpmdir") } else { ("binary", "_rpmdir") };
     let directory = PathBuf::from(macros.value(directory)?);
-    let compression = match macros.value(&format!("_{kind}_payload"))?.as_str() {
-        // An installed rpm's own default, which its users' older systems may depend on.
-        "" if build.recipe.has_host_macros() => Compression { codec: Codec::Gzip, level: 9 },
-        "" => Compression::DEFAULT,
-        setting => parse_payload(setting).ok_or_else(|| {
-            bad_input!("%_{kind}_payload is `{setting}`").help("write it as in w3.zstdio or w9.gzdio")
-        })?,
-    };
+    let compression = compression(build, kind)?;
+    build.make_room(packages)?;
     let digest = macros.value(&format!("_{kind}_filedigest_algorithm"))?.parse().ok().and_then(Algorithm::from_number);
     let settings = RpmSettings { compression, file_digest: digest.unwrap_or(Algorithm::Sha256), with_md5: true };
     let name_format = QueryFormat::parse(&macros.value("_rpmfilename")?)?;
@@ -35,6 +29,17 @@ pub fn stage(engine: &Engine, build: &Build, packages: &[Package]) -> Result<Vec
         .zip(packages)
         .map(|(file, package)| Ok((file, directory.join(name(package)?.trim_start_matches('/')))))
         .collect()
+}
+
+/// `kind` is `binary` or `source`.
+pub fn compression(build: &Build, kind: &str) -> Result<Compression> {
+    match build.recipe.spec.macros.value(&format!("_{kind}_payload"))?.as_str() {
+        // An installed rpm's own default, which its users' older systems may depend on.
+        "" if build.recipe.has_host_macros() => Ok(Compression { codec: Codec::Gzip, level: 9 }),
+        "" => Ok(Compression::DEFAULT),
+        setting => parse_payload(setting)
+            .ok_or_else(|| bad_input!("%_{kind}_payload is `{setting}`").help("write it as in w3.zstdio or w9.gzdio")),
+    }
 }
 
 /// Reads `w[LEVEL][FLAGS].TYPE`. The flags ask for threads and a long window, which hoist always uses.

@@ -189,7 +189,8 @@ fn build(
         build.link_sources(&std::env::current_dir()?)?;
     }
     if runs_steps {
-        build.gather_sources(work.contains(&Work::Step(Stage::Prep)), None)?;
+        let ahead = work.contains(&Work::Binaries).then(|| outputs::compression(&build, "binary")).transpose()?;
+        build.gather_sources(work.contains(&Work::Step(Stage::Prep)), ahead)?;
     }
     for stage in [Stage::Prep, Stage::GenerateBuildRequires, Stage::Conf, Stage::Build, Stage::Install] {
         if work.contains(&Work::Step(stage)) {

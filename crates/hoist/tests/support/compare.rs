@@ -11,6 +11,7 @@ pub const ALWAYS: Allowed = &[
     (&["Payloaddigest", "Payloadflags", "Sigsize"], "hoist compresses in pieces, with a longer window"),
     (&["Sha1header", "Sha256header"], "they cover the tags that differ"),
     (&["Sigmd5", "Sourcepkgid"], "the same; and `hoist build` leaves the MD5 out, since it costs a pass"),
+    (&["Dirnames", "Dirindexes"], "rpmbuild lists some directories twice; the whole paths are compared instead"),
     (&["Classdict", "Fileclass"], "they hold libmagic's wording, which changes with its version and decides nothing"),
 ];
 
@@ -33,7 +34,8 @@ fn tags(scene: &Scene, package: &str) -> BTreeMap<String, String> {
         let (name, value) = text.split_once("\">").unwrap();
         (name.to_owned(), value.split("</rpmTag>").next().unwrap().replace("\n\t", " "))
     };
-    xml.split("<rpmTag name=\"").skip(1).map(tag).collect()
+    let paths = scene.run(Rpm::New.tool("rpm"), &["-qpl", package]).ok().stdout;
+    xml.split("<rpmTag name=\"").skip(1).map(tag).chain([("Filenames".into(), paths)]).collect()
 }
 
 /// Checks that two directories hold the same packages, but for the allowed tags.

@@ -8,7 +8,7 @@ use hoist_engine::sandbox::{Finished, Job, Messages, Wanted};
 use hoist_engine::scratch;
 use hoist_engine::unpack::HeadStart;
 use hoist_model::{Compression, Error, Kind, Package, Phase, Relation, Result, Sense, bad_input, failed, text};
-use hoist_spec::{Line, Stage, Step, parse_dependencies, shell_quote, split_words};
+use hoist_spec::{Line, Spec, Stage, Step, parse_dependencies, shell_quote, split_words};
 
 use super::build_root::Clock;
 use super::sources::hand_over;
@@ -50,10 +50,10 @@ impl Build {
             format!("{}/.{}-{}.hoist", recipe.spec.macros.value("_top_builddir")?, package.name, package.version);
         let log =
             recipe.engine.cache.directory(Bucket::Logs).join(format!("{}-{}.log", package.name, std::process::id()));
-        let has_commands = |stage| recipe.spec.steps.get(&stage).is_some_and(|step| step.commands().next().is_some());
+
         let prebuilt = match recipe.request.is_native() {
             false => Prebuilt::Nothing,
-            true if has_commands(Stage::Build) => Prebuilt::listed(&recipe.spec.arch, recipe.read_at),
+            true if compiles(&recipe.spec) => Prebuilt::listed(&recipe.spec.arch, recipe.read_at),
             true => Prebuilt::Everything,
         };
         Ok(Self {
@@ -104,7 +104,7 @@ impl Build {
         let Recipe { spec, host, engine, request, .. } = &self.recipe;
         let needs = self.recipe.source_needs()?;
         let may_download = request.is_native() || !spec.macros.is_true("_disable_source_fetch")?;
-        let ahead = ahead.filter(|_| matches!(self.prebuilt, Prebuilt::Everything));
+        let ahead = ahead.filter(|_| !compiles(spec));
         scratch::remove_all(&self.host_path(&self.control, Wanted::ReadLink)?)?;
         // All is found before anything is unpacked, so that a missing source shows at once.
         let mut obtained = Vec::new();
@@ -356,6 +356,10 @@ impl Drop for Build {
     fn drop(&mut self) {
         let _ = self.host_path(&self.control, Wanted::ReadLink).map(|control| scratch::remove_all(&control));
     }
+}
+
+fn compiles(spec: &Spec) -> bool {
+    spec.steps.get(&Stage::Build).is_some_and(|step| step.commands().next().is_some())
 }
 
 fn stays_inside(subdirectory: &str) -> bool {

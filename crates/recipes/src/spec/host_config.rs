@@ -46,10 +46,12 @@ pub fn load(macros: &Macros, arch: &str, purpose: Purpose) -> Result<bool> {
     config::set_target(macros, arch);
     rc_files.push("/etc/rpmrc".into());
     rc_files.extend(user_file("rpmrc", ".rpmrc"));
+    let compiles_for = if arch == "noarch" { config::host_arch() } else { arch };
     for path in rc_files.iter().filter(|path| path.is_file()) {
         let text = text::read(path)?;
-        let flags =
-            |line| str::strip_prefix(line, "optflags:")?.trim_start().strip_prefix(arch)?.strip_prefix([' ', '\t']);
+        let flags = |line| {
+            str::strip_prefix(line, "optflags:")?.trim_start().strip_prefix(compiles_for)?.strip_prefix([' ', '\t'])
+        };
         text.lines().filter_map(flags).for_each(|flags| macros.set("optflags", flags.trim()));
     }
     if is_installed && purpose == Purpose::Build {
