@@ -14,5 +14,11 @@ pub fn read(path: &Path) -> Result<String> {
     if bytes.len() as u64 > SIZE_LIMIT {
         return Err(bad_input!("{} is over 256 MiB, the limit for a text file", path.display()));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    // Among other line ends, a lone carriage return is data, as in a sed pattern.
+    Ok(if !text.contains('\r') {
+        text.into_owned()
+    } else {
+        text.replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n")
+    })
 }

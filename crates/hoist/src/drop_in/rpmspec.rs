@@ -71,7 +71,12 @@ pub fn run(words: &[String]) -> Result<u8> {
     let format = QueryFormat::parse(format.as_deref().unwrap_or("%{NVR}%{ARCHSUFFIX}\n"))?;
     let request = common.requests(None).remove(0);
     let answer = |path: &String| {
-        let recipe = Recipe::read(&engine, Path::new(path), &request, Purpose::Query)?;
+        let recipe = Recipe::read(
+            &engine,
+            Path::new(path),
+            &request,
+            if prints_text { Purpose::Query } else { Purpose::Headers },
+        )?;
         if prints_text {
             return Ok(recipe.spec.text);
         }

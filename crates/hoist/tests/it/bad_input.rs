@@ -102,6 +102,7 @@ fn a_spec_gives_the_same_packages_however_it_was_saved() {
     let latin1_comment = [b"# caf\xe9\n", clean.as_bytes()].concat();
     for variant in [
         clean.replace('\n', "\r\n").into(),
+        clean.replace('\n', "\r").into(),
         format!("\u{feff}{clean}").into(),
         clean.trim_end().into(),
         utf16,

@@ -44,7 +44,7 @@ fn each_goal_runs_the_steps_and_leaves_the_files_that_rpmbuilds_does() {
                 }
                 // rpmbuild --rebuild also deletes the user's own copy of each source.
                 let is_compared =
-                    |path: &String| !path.contains("/.") && !(commands.len() == 2 && path.contains("SOURCES"));
+                    |path: &String| !(path.contains("/.") || commands.len() == 2 && path.contains("SOURCES"));
                 (scene.shell("cat ran"), wrote, Vec::from_iter(scene.files("top").into_iter().filter(is_compared)))
             };
             assert_eq!(outcome(true), outcome(false), "{rpm:?} {commands:?}");

@@ -99,8 +99,8 @@ fn rpmspec_answers_as_rpms_does() {
 #[test]
 fn a_query_is_answered_despite_what_only_stops_a_build() {
     let scene = Scene::new();
-    let sections = "Source7: a\nSource: b\n%description\nd\n%prep -q\n%setup\n%changelog\n* Mon Jan 01 2024 Ren";
-    scene.write("demo.spec", [crate::support::PREAMBLE.as_bytes(), sections.as_bytes(), b"\xe9\n- First.\n"].concat());
+    let sections = "Source7: a\nSource: b\n%description\nd\n%prep -q\n%setup\necho caf";
+    scene.write("demo.spec", [crate::support::PREAMBLE.as_bytes(), sections.as_bytes(), b"\xe9\n"].concat());
     for is_drop_in in [false, true] {
         assert_eq!(
             scene.rpm_tool(Rpm::Old, "rpmspec", is_drop_in, "top", &["-q", "demo.spec"]).ok().stdout,
@@ -108,6 +108,26 @@ fn a_query_is_answered_despite_what_only_stops_a_build() {
         );
     }
     scene.hoist(&["rpmbuild", "-bp", "demo.spec"]).ends(1, &["`-q` is ignored", "there is no Source0"]);
+}
+
+#[test]
+fn a_query_skips_only_the_commands_that_cannot_change_its_answer() {
+    let scene = Scene::new();
+    scene.write("part", "%package included\nSummary: s\n%description included\nd\n%files included\n");
+    let tags = "%global here .\n%define site %(echo >>ran; echo site)\n%define whole %%package whole\\\nSummary: %{site}\\\n%%description whole";
+    let sections = "%install\nmkdir %{site}/a\n%global kept %{site}/kept\n%if \"%{site}/\" == \"site/\"\n%global chosen yes\n%endif\n\
+        %(cat %{here}/part)\n%dir %{site}/a\n%{whole} %{?nothing:%{here}/}\n%files\n%{site}/b\n%post -p /%{site}/sh\n%{kept} %{chosen} %{site}/";
+    scene.spec(tags, sections);
+    let query = ["-q", "--qf", "%{NAME} %{SUMMARY} %{POSTINPROG} %{POSTIN}\n", "demo.spec"];
+    let [theirs, ours] = [false, true].map(|is_drop_in| {
+        scene.write("ran", "");
+        (scene.rpm_tool(Rpm::New, "rpmspec", is_drop_in, "top", &query).ok().stdout, scene.read("ran").len())
+    });
+    assert_eq!(
+        ours.0,
+        "demo s /site/sh site/kept yes site/\ndemo-included s (none) (none)\ndemo-whole site (none) (none)\n"
+    );
+    assert_eq!(ours, (theirs.0, theirs.1 - 3));
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub fn load(macros: &Macros, arch: &str, purpose: Purpose) -> Result<bool> {
     if is_installed {
         macros.set_literal("getconfdir", &directory.to_string_lossy());
         load_all(macros, [directory.join("macros")])?;
-        if purpose == Purpose::Query {
+        if purpose != Purpose::Build {
             // hoist's own need no Lua interpreter. A distribution's, loaded below, still take their place.
             ["autosetup", "autopatch"].into_iter().for_each(|name| macros.undefine(name));
         }
@@ -97,7 +97,7 @@ fn avoid_shells(macros: &Macros, purpose: Purpose) {
     replace("_smp_build_ncpus", "ncpus_max=%{?_smp_ncpus_max}", capped);
     replace("__smp_use_ncpus", "ncpus_max=%{?_smp_ncpus_max}", capped);
     // It asks whether make is at least 4.0, which only a build needs to know.
-    if purpose == Purpose::Query {
+    if purpose != Purpose::Build {
         replace("_make_output_sync", "--version -O", "-O");
     }
 }

@@ -56,6 +56,8 @@ pub struct Request {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
+    /// Only the packages' headers are looked at.
+    Headers,
     Query,
     Build,
 }
@@ -149,8 +151,13 @@ impl Recipe {
         let read_at = SystemTime::now();
         let Configured { macros, has_host_macros, host, is_old_layout } = request.configure(engine, path, purpose)?;
         let build_root = if let Mode::DropIn { build_root } = &request.mode { build_root.clone() } else { None };
-        let is_lenient = purpose == Purpose::Query && !request.is_native();
-        let options = ParseOptions { build_root, shares_build_directory: is_old_layout, is_lenient };
+        let is_lenient = purpose != Purpose::Build && !request.is_native();
+        let options = ParseOptions {
+            build_root,
+            shares_build_directory: is_old_layout,
+            is_lenient,
+            wants_headers_only: purpose == Purpose::Headers,
+        };
         let spec =
             Spec::parse(path, &macros, &options).map_err(|error| undefined::explain(error, &macros, &request))?;
         Ok(Self { spec, engine: engine.clone(), request, host, has_host_macros, is_old_layout, read_at })

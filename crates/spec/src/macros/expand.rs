@@ -139,7 +139,11 @@ impl Macros {
     }
 
     fn run_shell(&self, command: &str, out: &mut String) -> Result<()> {
-        let output = self.0.host.shell(&self.expand(command)?, b"")?;
+        let command = self.expand(command)?;
+        if self.goes_unread(out) {
+            return Ok(());
+        }
+        let output = self.0.host.shell(&command, b"")?;
         out.push_str(String::from_utf8_lossy(&output.stdout).trim_end_matches(['\n', '\r']));
         Ok(())
     }

@@ -7,6 +7,7 @@ mod expand;
 mod expression;
 mod prep;
 mod syntax;
+mod unread;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
@@ -61,6 +62,8 @@ pub(crate) struct Context {
     pub location: RefCell<Option<Location>>,
     /// Whether a fault that only stops a build is let through.
     pub is_lenient: Cell<bool>,
+    /// Identifies the text of the line in hand, if nothing will read it. It is only ever compared.
+    unread: Cell<*const String>,
     pub lua: OnceCell<Interpreter>,
     pub sources: RefCell<Vec<Source>>,
     /// The sources that `%setup` unpacks, by path.
@@ -83,6 +86,7 @@ impl Macros {
             work: Cell::new(0),
             location: RefCell::default(),
             is_lenient: Cell::new(false),
+            unread: Cell::new(std::ptr::null()),
             lua: OnceCell::new(),
             sources: RefCell::default(),
             archives: RefCell::default(),

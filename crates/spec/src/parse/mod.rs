@@ -12,6 +12,7 @@ use std::path::Path;
 use hoist_model::{Field, Location, Result, SourceListing, Translation, bad_input, text};
 
 use self::reader::Reader;
+pub(crate) use self::reader::is_structure;
 pub use self::reader::{EXPANDED_NOTE, blame};
 use self::section::Section;
 use crate::words::{Options, parse_options, split_words};
@@ -25,6 +26,8 @@ pub struct ParseOptions {
     pub shares_build_directory: bool,
     /// Only warns of what stops a build but not rpmspec: a missing source, or text that is not UTF-8.
     pub is_lenient: bool,
+    /// Leaves the text of steps and file lists incomplete, where that saves running a command.
+    pub wants_headers_only: bool,
 }
 
 /// How a section's lines are cleaned. These follow rpm exactly, since blank lines show in descriptions.
@@ -90,6 +93,7 @@ impl Spec {
             text: String::new(),
         };
         let mut parser = Parser::new(&mut spec, path, text);
+        parser.wants_headers_only = options.wants_headers_only;
         parser.may_retarget = !is_retargeted;
         if let Some(arch) = parser.preamble(0)? {
             return Ok((spec, Outcome::Retarget(arch)));
@@ -121,6 +125,7 @@ struct Parser<'a> {
     next_section: Option<(Section, Line)>,
     may_retarget: bool,
     is_after_build: bool,
+    wants_headers_only: bool,
     /// `%build -a` and `%build -p`; true for the latter.
     step_additions: Vec<(Stage, bool, Step)>,
     build_options: Vec<(Stage, String)>,
@@ -135,6 +140,7 @@ impl<'a> Parser<'a> {
             next_section: None,
             may_retarget: false,
             is_after_build: false,
+            wants_headers_only: false,
             step_additions: Vec::new(),
             build_options: Vec::new(),
         }
@@ -184,6 +190,7 @@ impl<'a> Parser<'a> {
         if self.is_after_build && matches!(section, Section::Step(_) | Section::List(_)) {
             return Err(bad_input!("a part that the build generates cannot have this section"));
         }
+        self.reader.is_unread = self.wants_headers_only && matches!(section, Section::Files | Section::Step(_));
         match section {
             Section::Package => {
                 let index = self.declare_package(header)?;

@@ -66,18 +66,31 @@ fn directive(line: &str) -> Option<(Directive, &str)> {
     (rest.is_empty() || rest.starts_with([' ', '\t'])).then_some((directive, rest))
 }
 
+/// Whether a line that starts like this is a section's header, a conditional or an `%include`.
+pub fn is_structure(start: &str) -> bool {
+    directive(start).is_some() || super::Section::starting(start).is_some()
+}
+
 pub struct Reader {
     macros: Macros,
     files: Vec<File>,
     /// The rest of the lines that the last logical line expanded to.
     pending: VecDeque<Line>,
     conditionals: Vec<Conditional>,
+    /// Whether the caller has no use for the lines of this section.
+    pub is_unread: bool,
 }
 
 impl Reader {
     pub fn new(macros: &Macros, path: &Path, text: String) -> Self {
         let file = File { path: path.into(), text, offset: 0, next_line: 1 };
-        Self { macros: macros.clone(), files: vec![file], pending: VecDeque::new(), conditionals: Vec::new() }
+        Self {
+            macros: macros.clone(),
+            files: vec![file],
+            pending: VecDeque::new(),
+            conditionals: Vec::new(),
+            is_unread: false,
+        }
     }
 
     /// The next line, with its newline. A conditional, and a line that one hides, give an empty text.
@@ -131,7 +144,11 @@ impl Reader {
         (file.offset, file.next_line) = (file.offset + length, file.next_line + physical_lines);
 
         let is_wanted = if let Some((Directive::ElseIf(_), _)) = directive(raw) { may_activate } else { is_active };
-        let text = if is_wanted && raw.contains('%') { self.macros.expand(raw)? } else { raw.to_owned() };
+        let text = match is_wanted && raw.contains('%') {
+            true if self.is_unread => self.macros.expand_unread(raw)?,
+            true => self.macros.expand(raw)?,
+            false => raw.to_owned(),
+        };
         if memchr::memchr(b'\n', text.as_bytes()).is_none_or(|end| end + 1 == text.len()) {
             self.pending.push_back(Line { text, location });
             return Ok(true);
