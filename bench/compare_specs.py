@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import difflib
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -29,17 +30,23 @@ mount -t tmpfs none "$TMPDIR" && CONFINED=1 exec "$@"
 """
 
 
+def childrens_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 @dataclass
 class Tool:
     command: list[str]
     environment: dict[str, str]
     seconds: float = 0
+    cpu_seconds: float = 0
 
     def answer(self, spec: Path) -> str | None:
         """None if the tool refuses the spec."""
         usual = spec.parent.with_name("SOURCES")
         sources = ["-D", f"_sourcedir {usual if usual.is_dir() else spec.parent}"]
-        text, started = "", time.perf_counter()
+        text, started, cpu_before = "", time.perf_counter(), childrens_cpu_seconds()
         for query in QUERIES:
             command = [*self.command, *sources, *query, str(spec)]
             ran = subprocess.run(command, env=self.environment, cwd=spec.parent, capture_output=True, check=False)
@@ -47,6 +54,7 @@ class Tool:
                 return None
             text += ran.stdout.decode(errors="replace")
         self.seconds += time.perf_counter() - started
+        self.cpu_seconds += childrens_cpu_seconds() - cpu_before
         return text
 
 
@@ -65,8 +73,9 @@ def compare(specs: list[Path], peer: Tool, hoist: Tool) -> float:
     if not parsed:
         sys.exit("rpmspec reads none of the specs")
     print(f"{len(specs)} specs; rpmspec reads {parsed}; hoist agrees on {same} ({same / parsed:.2%})")
-    each = [f"{1000 * tool.seconds / parsed / len(QUERIES):.2f} ms" for tool in (peer, hoist)]
-    print(f"a query takes rpmspec {each[0]} and hoist {each[1]}: {peer.seconds / (hoist.seconds or 1):.2f}x")
+    for clock, theirs, ours in [("wall", peer.seconds, hoist.seconds), ("CPU", peer.cpu_seconds, hoist.cpu_seconds)]:
+        each = [f"{1000 * seconds / parsed / len(QUERIES):.2f} ms" for seconds in (theirs, ours)]
+        print(f"{clock} time of a query: rpmspec {each[0]}, hoist {each[1]}: {theirs / (ours or 1):.2f}x")
     return same / parsed
 
 

@@ -59,7 +59,7 @@ pub struct Compression {
 impl Compression {
     pub const FAST: Self = Self { codec: Codec::Zstd, level: 1 };
     pub const DEFAULT: Self = Self { codec: Codec::Zstd, level: 3 };
-    pub const SMALL: Self = Self { codec: Codec::Zstd, level: 8 };
+    pub const SMALL: Self = Self { codec: Codec::Zstd, level: 9 };
 
     pub fn new(codec: Codec, level: u32) -> Result<Self, String> {
         let levels = codec.levels();

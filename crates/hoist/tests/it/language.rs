@@ -103,8 +103,8 @@ fn a_query_is_answered_despite_what_only_stops_a_build() {
     scene.write("demo.spec", [crate::support::PREAMBLE.as_bytes(), sections.as_bytes(), b"\xe9\n"].concat());
     for is_drop_in in [false, true] {
         assert_eq!(
-            scene.rpm_tool(Rpm::Old, "rpmspec", is_drop_in, "top", &["-q", "demo.spec"]).ok().stdout,
-            "demo-1-1.x86_64\n"
+            scene.rpm_tool(Rpm::Old, "rpmspec", is_drop_in, "top", &["-q", "--qf", "%{NVR}", "demo.spec"]).ok().stdout,
+            "demo-1-1"
         );
     }
     scene.hoist(&["rpmbuild", "-bp", "demo.spec"]).ends(1, &["`-q` is ignored", "there is no Source0"]);

@@ -1,7 +1,6 @@
 //! Reads definitions, from `%define`, `%global`, the command line and macro files.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use hoist_model::{Location, Result, bad_input, text};
 
@@ -33,21 +32,22 @@ impl Macros {
 
     /// Loads the text of a macro file. As in rpm, a bad definition is reported and does not stop the others.
     pub fn load(&self, mut text: &str, origin: &Path) {
-        let (file, mut line): (Arc<Path>, _) = (origin.into(), 1);
+        let (mut uncounted, mut line) = (text, 1);
         while !text.is_empty() {
             let definition = text.trim_start_matches([' ', '\t']).strip_prefix('%');
             let length = match definition {
                 Some(_) => Nesting::line_length(text),
                 None => memchr::memchr(b'\n', text.as_bytes()).map(|end| end + 1),
             };
-            let (whole, rest) = text.split_at(length.unwrap_or(text.len()));
+            let rest = &text[length.unwrap_or(text.len())..];
             if let Some(definition) = definition
                 && let Err(error) =
                     self.read_definition(&definition[..definition.len() - rest.len()], Scope::Configured, true)
             {
-                self.0.host.reporter().warn(&error.at(&Location { file: file.clone(), line }));
+                line += uncounted[..uncounted.len() - text.len()].matches('\n').count();
+                uncounted = text;
+                self.0.host.reporter().warn(&error.at(&Location { file: origin.into(), line }));
             }
-            line += memchr::memchr_iter(b'\n', whole.as_bytes()).count();
             text = rest;
         }
     }
