@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use hoist_model::{Codec, Compression};
 use liblzma::stream::{Check, LzmaOptions, MtStreamBuilder, Stream};
-use zstd::zstd_safe::CParameter;
+use zstd::zstd_safe::{CParameter, ResetDirective};
 
 /// Compresses pieces, which readers decode as one when they are put end to end.
 pub enum PieceEncoder {
@@ -25,11 +25,22 @@ impl PieceEncoder {
         })
     }
 
-    pub fn encode(&mut self, piece: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    /// `is_large_file` says that the piece is all from one large file.
+    pub fn encode(&mut self, piece: &[u8], is_large_file: bool, output: &mut Vec<u8>) -> io::Result<()> {
         output.clear();
         match self {
             Self::Zstd(compressor, level) => {
+                compressor
+                    .context_mut()
+                    .reset(ResetDirective::SessionAndParameters)
+                    .map_err(|_| io::ErrorKind::Other)?;
                 compressor.set_parameter(CParameter::CompressionLevel(*level as i32))?;
+                // In a large binary, the long window finds most of what level 3's second table would.
+                if *level == 3 && is_large_file && piece.iter().take(1 << 16).any(|&byte| byte == 0) {
+                    compressor.set_parameter(CParameter::CompressionLevel(2))?;
+                    compressor.set_parameter(CParameter::MinMatch(5))?;
+                    compressor.set_parameter(CParameter::LdmMinMatch(32))?;
+                }
                 // Libraries repeat themselves over tens of megabytes. Decoders refuse a window over 2^27.
                 compressor.set_parameter(CParameter::WindowLog(27))?;
                 compressor.set_parameter(CParameter::EnableLongDistanceMatching(piece.len() > 1 << 20))?;

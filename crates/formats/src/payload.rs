@@ -134,7 +134,8 @@ pub fn write(
         piece.read()?;
         if in_pieces {
             let mut encoder = encoders.take().map_or_else(|| PieceEncoder::new(options.compression), Ok)?;
-            compress(&mut encoder, &piece.buffers.plain, &mut piece.buffers.compressed, options)?;
+            let is_large_file = matches!(piece.parts, [Part::File { content, .. }] if has_own_pieces(content.size, options.compression));
+            compress(&mut encoder, &piece.buffers.plain, is_large_file, &mut piece.buffers.compressed, options)?;
             encoders.give(encoder);
         }
         Ok(piece)
@@ -177,16 +178,22 @@ pub fn compress_ahead(plain: &[u8], spare: &mut Vec<u8>, options: &Options) -> R
     if !PieceEncoder::supports(options.compression.codec) {
         return Ok(());
     }
-    compress(&mut PieceEncoder::new(options.compression)?, plain, spare, options)
+    compress(&mut PieceEncoder::new(options.compression)?, plain, true, spare, options)
 }
 
-fn compress(encoder: &mut PieceEncoder, plain: &[u8], compressed: &mut Vec<u8>, options: &Options) -> Result<()> {
+fn compress(
+    encoder: &mut PieceEncoder,
+    plain: &[u8],
+    is_large_file: bool,
+    compressed: &mut Vec<u8>,
+    options: &Options,
+) -> Result<()> {
     let Some(store) = options.store.filter(|_| plain.len() >= SMALLEST_STORED_PIECE) else {
-        return Ok(encoder.encode(plain, compressed)?);
+        return Ok(encoder.encode(plain, is_large_file, compressed)?);
     };
     // The key covers all that decides the bytes, or a warm cache would give other bytes than a cold one.
     let settings = format!(
-        "{} {} {} {}\n",
+        "{} {} {} {} {is_large_file}\n",
         env!("CARGO_PKG_VERSION"),
         zstd::zstd_safe::version_number(),
         options.compression.codec.name(),
@@ -194,7 +201,7 @@ fn compress(encoder: &mut PieceEncoder, plain: &[u8], compressed: &mut Vec<u8>, 
     );
     let key = blake3::Hasher::new_keyed(blake3::hash(settings.as_bytes()).as_bytes()).update(plain).finalize();
     if !store.load(&key, compressed) {
-        encoder.encode(plain, compressed)?;
+        encoder.encode(plain, is_large_file, compressed)?;
         store.save(&key, compressed);
     }
     Ok(())

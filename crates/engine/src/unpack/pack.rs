@@ -34,6 +34,8 @@ pub struct Pack {
     pub file: fs_err::File,
     /// In the archive's order.
     pub members: Vec<Packed>,
+    /// Whether this run wrote it, so that nothing can have damaged it.
+    pub is_fresh: bool,
 }
 
 impl Pack {
@@ -47,7 +49,7 @@ impl Pack {
         let mut manifest = vec![0; length as usize];
         file.read_exact_at(&mut manifest, trailer_start - length).ok()?;
         let is_sound = blake3::keyed_hash(key.as_bytes(), &manifest) == *seal;
-        Some(Self { file, members: is_sound.then(|| postcard::from_bytes(&manifest))?.ok()? })
+        Some(Self { file, is_fresh: false, members: is_sound.then(|| postcard::from_bytes(&manifest))?.ok()? })
     }
 
     pub fn content_length(&self) -> u64 {
@@ -103,6 +105,6 @@ impl Pack {
         tail.extend((tail.len() as u64).to_le_bytes());
         tail.extend(seal.as_bytes());
         file.write_all_at(&tail, end.into_inner())?;
-        Ok(Self { file: file.try_clone()?, members })
+        Ok(Self { file: file.try_clone()?, members, is_fresh: true })
     }
 }

@@ -72,7 +72,9 @@ fn copy_out(pack: &Pack, packed: &Packed, paths: &[PathBuf], buffer: &mut [u8], 
         if pack.file.read_exact_at(chunk, packed.offset + start).is_err() {
             return Ok(false);
         }
-        hasher.update(chunk);
+        if !pack.is_fresh {
+            hasher.update(chunk);
+        }
         file.write_all(chunk)?;
         task.advance(chunk.len() as u64)?;
     }
@@ -80,7 +82,7 @@ fn copy_out(pack: &Pack, packed: &Packed, paths: &[PathBuf], buffer: &mut [u8], 
     rustix::fs::futimens(&file, &times(packed))
         .map_err(|error| failed!("cannot date {}: {error}", paths[0].display()))?;
     paths[1..].iter().try_for_each(|link| fs_err::hard_link(&paths[0], link))?;
-    Ok(hasher.finalize() == packed.hash)
+    Ok(pack.is_fresh || hasher.finalize() == packed.hash)
 }
 
 fn times(packed: &Packed) -> Timestamps {

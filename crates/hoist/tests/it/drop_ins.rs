@@ -123,6 +123,9 @@ fn no_build_root_lets_a_spec_delete_the_users_files() {
             assert_eq!(scene.shell("cat staged/opt/kept home/kept; readlink to-slash"), "kept\nkept\n/\n");
         }
     }
+    scene.write("staged/kept.la", "# kept.la - a libtool library file\n");
+    scene.spec("", &format!("%install\nrm -r %{{buildroot}}; ln -s {} %{{buildroot}}\n%files\n/*", scene.at("staged")));
+    scene.shell("$HOIST rpmbuild -bb demo.spec; test -f staged/kept.la -a -f staged/opt/kept");
     scene.spec("", &format!("%global buildroot {}\n%install\n{removes}\n%files", scene.at("staged")));
     scene.hoist(&["rpmbuild", "-bb", "demo.spec"]).ends(1, &["could delete"]);
 }

@@ -24,6 +24,12 @@ pub const STAGED_ARCHIVES: &str = "unpacked";
 pub fn run(name: &str, arguments: &[String]) -> Result<()> {
     let strip_program = arguments.first().map_or("strip", String::as_str);
     match (name, arguments) {
+        // As with rpm's scripts, what lies behind a symlink that a spec put there is left alone.
+        _ if name.starts_with("brp-")
+            && std::env::var_os("RPM_BUILD_ROOT").is_some_and(|root| Path::new(&root).is_symlink()) =>
+        {
+            Ok(())
+        }
         ("brp-compress", _) => manuals::compress(&build_root()?, arguments.first().map_or("/usr", String::as_str)),
         ("brp-strip", _) => strip::binaries(&build_root()?, strip_program),
         ("brp-strip-static-archive", _) => strip::archives(&build_root()?, strip_program),
