@@ -1,4 +1,4 @@
-"""Times hoist beside rpmbuild 4.20.1 and prints ratios, sizes and peak memory."""
+"""Times hoist beside its peers and prints ratios, sizes and peak memory."""
 
 from __future__ import annotations
 
@@ -107,8 +107,31 @@ class Bench:
         command = ["env", f"RPM_CONFIGDIR={self.tools}/lib/rpm", str(self.program), "rpmbuild", "-bb", "--quiet"]
         return self.measure([[*command, str(spec)]], lambda: self.reset(sources, f"%_binary_payload {THREADED_ZSTD}\n"))
 
+    @functools.cache  # noqa: B019
+    def finished_cudnn(self, spec: Path) -> Path:
+        self.reset(inputs.cudnn())
+        self.run([*self.build_command(spec, inputs.cudnn())[:-1], str(self.work / "finished")])
+        return max((self.work / "finished").iterdir(), key=lambda path: path.stat().st_size)
 
-def jobs(bench: Bench, cudnn: Path) -> list[Job]:
+    def reissue(self, spec: Path, *command: str) -> Result:
+        """The package is the command's last argument."""
+        package = str(self.finished_cudnn(spec))
+        return self.measure([[*command, package]], lambda: self.reset(self.work))
+
+    @functools.cache  # noqa: B019
+    def repository(self) -> Path:
+        self.reset(self.work)
+        directory, spec = self.work / "repository", self.work / "split.spec"
+        spec.write_text(inputs.split_spec(2000))
+        self.run([*self.build_command(spec, inputs.many_files())[:-1], str(directory), "--allow-foreign-binaries"])
+        return directory
+
+    def index(self, *command: str) -> Result:
+        directory = self.repository()
+        return self.measure([[*command, str(directory)]], lambda: shutil.rmtree(directory / "repodata", True))
+
+
+def jobs(bench: Bench, cudnn: Path, rpmrebuild: Path | None) -> list[Job]:
     science, hello = ROOT / "bench/science.spec", ROOT / "examples/hello/hello.spec"
 
     def peer(payload: str, sources: Callable[[], Path] = inputs.cudnn, spec: Path = cudnn) -> Callable[[], Result]:
@@ -121,6 +144,19 @@ def jobs(bench: Bench, cudnn: Path) -> list[Job]:
         return lambda: bench.cold(spec, sources(), *options)
 
     many_files = peer(THREADED_ZSTD, inputs.many_files, science)
+    program, output = str(bench.program), str(bench.output)
+    rebuild = ["-bnp", "-r", "2", "-d", output, "--define", f"_binary_payload {THREADED_ZSTD}"]
+    copy_and_hash = f'mkdir {output}; cp "$0" {output}; openssl sha256 "$0"'
+
+    def reissue(*command: str) -> Callable[[], Result]:
+        return functools.cache(lambda: bench.reissue(cudnn, *command))
+
+    repack = reissue(program, "repack", "--set", "Release=2", "-o", output)
+    rebuilt = reissue("env", "PATH=/usr/bin:/bin", str(rpmrebuild), *rebuild)
+    with_peer = [
+        Job("release-repack", 10, rebuilt, repack),
+        Job("release-drop-in", 10, rebuilt, reissue(program, "rpmrebuild", *rebuild)),
+    ]
     return [
         Job("cudnn-as-shipped", 7, peer(""), cold()),
         Job("cudnn-threaded-zstd", 2, peer(THREADED_ZSTD), cold()),
@@ -133,6 +169,9 @@ def jobs(bench: Bench, cudnn: Path) -> list[Job]:
         Job("many-files", 4, many_files, cold(sources=inputs.many_files, spec=science)),
         Job("many-files-drop-in", 2, many_files, lambda: bench.drop_in(science, inputs.many_files())),
         Job("hello", 2, peer("", lambda: hello.parent, hello), cold(sources=lambda: hello.parent, spec=hello)),
+        *(with_peer if rpmrebuild else []),
+        Job("release-copy-and-hash", 0.5, reissue("sh", "-c", copy_and_hash), repack),
+        Job("repo", 2, lambda: bench.index("createrepo_c", "--no-database"), lambda: bench.index(program, "repo")),
     ]
 
 
@@ -141,6 +180,7 @@ def main() -> None:
     parser.add_argument("--hoist", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--tools", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cudnn-spec", type=Path, default=ROOT / "examples/cudnn.spec", help="another spec for cuDNN")
+    parser.add_argument("--rpmrebuild", type=lambda path: Path(path).resolve(), help="rpmrebuild, which adds its jobs")
     parser.add_argument("--runs", type=int, default=3, help="runs of each command, fewer once they pass a minute")
     parser.add_argument("only", nargs="*", metavar="JOB", help="run the jobs whose names hold one of these words")
     arguments = parser.parse_args()
@@ -149,7 +189,7 @@ def main() -> None:
         bench = Bench(arguments.hoist.resolve(), arguments.tools, Path(work), arguments.runs)
         print("| Job | Peer | hoist | Ratio | Target | Peer's size | hoist's size | hoist's memory |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
-        for job in jobs(bench, arguments.cudnn_spec.resolve()):
+        for job in jobs(bench, arguments.cudnn_spec.resolve(), arguments.rpmrebuild):
             if arguments.only and not any(word in job.name for word in arguments.only):
                 continue
             peer, hoist = job.peer(), job.hoist()

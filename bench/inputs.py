@@ -79,3 +79,14 @@ def many_files() -> Path:
             library.chmod(0o755)
 
     return archive(DIRECTORY / "science-1.tar.gz", "science-1", "gzip -n", fill)
+
+
+def split_spec(count: int) -> str:
+    """A spec that deals the files of `many_files` out to this many packages."""
+    head = "".join(f"%global {name} %{{nil}}\n" for name in ("debug_package", "__os_install_post"))
+    head += "Name: part\nVersion: 1\nRelease: 1\nSummary: s\nLicense: BSD\nSource: science-1.tar.gz\n%description\nd\n"
+    deal = f"""awk '{{ print "\\"/opt/" $0 "\\"" >(NR %% {count} ".list") }}'"""
+    head += "%prep\n%setup -q -n science-1\n%install\ncp -a . %{buildroot}/opt\n"
+    head += f"(cd %{{buildroot}}/opt; find * -type f | sort) | {deal}\n"
+    part = "%package {0}\nSummary: Part {0}\nRequires: part-0\n%description {0}\nSome files.\n%files {0} -f {0}.list\n"
+    return head + "".join(part.format(number) for number in range(count))

@@ -2,7 +2,10 @@
 
 pub mod cache;
 pub mod fetch;
+pub mod openpgp;
 pub mod publish;
+pub mod reissue;
+pub mod repo;
 pub mod sandbox;
 pub mod scan;
 pub mod scratch;
@@ -20,4 +23,6 @@ pub struct Engine {
     pub threads: usize,
     pub fetch: fetch::Policy,
     pub sandbox: sandbox::Policy,
+    /// Signs all that the run writes.
+    pub signing_key: Option<openpgp::SigningKey>,
 }

@@ -24,6 +24,16 @@ impl RpmSettings {
 }
 
 impl Engine {
+    pub(crate) fn signer(&self) -> Option<&dyn rpm::Signer> {
+        self.signing_key.as_ref().map(|key| key as _)
+    }
+
+    pub(crate) fn rpm_options(&self, settings: RpmSettings, threads: usize) -> rpm::Options<'_> {
+        let RpmSettings { compression, file_digest, with_md5 } = settings;
+        let payload = payload::Options { compression, threads, store: Some(&self.cache) };
+        rpm::Options { payload, file_digest, with_md5, signer: self.signer() }
+    }
+
     /// Gives one file for each package, in order.
     pub fn stage_rpms(
         &self,
@@ -34,10 +44,9 @@ impl Engine {
         scratch::sweep(directory);
         let stage = |package: &Package, threads| {
             let task = self.reporter.start(Phase::Write, &rpm::file_name(package), Some(package.installed_size()));
-            let payload = payload::Options { compression: settings.compression, threads, store: Some(&self.cache) };
-            let options = rpm::Options { payload, file_digest: settings.file_digest, with_md5: settings.with_md5 };
+
             let mut file = StagedFile::create(directory)?;
-            rpm::write(package, &mut file, &options, &task)?;
+            rpm::write(package, &mut file, &self.rpm_options(settings, threads), &task)?;
             file.close()
         };
         // A package of one piece cannot use several threads, so those are written side by side.

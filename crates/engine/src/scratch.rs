@@ -140,6 +140,10 @@ pub struct FinishedFile {
 }
 
 impl FinishedFile {
+    pub fn path(&self) -> &Path {
+        self.scratch.path()
+    }
+
     pub fn publish(self, path: &Path) -> Result<()> {
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         // A power cut must not take the old file along with the new.

@@ -13,16 +13,18 @@ pub enum Algorithm {
     Sha256,
     Sha384,
     Sha512,
+    Sha3_256,
 }
 
 /// Each algorithm's name, and its number in OpenPGP and RPM.
-const ALGORITHMS: [(Algorithm, &str, u32); 6] = [
+const ALGORITHMS: [(Algorithm, &str, u32); 7] = [
     (Algorithm::Md5, "MD5", 1),
     (Algorithm::Sha1, "SHA1", 2),
     (Algorithm::Sha224, "SHA224", 11),
     (Algorithm::Sha256, "SHA256", 8),
     (Algorithm::Sha384, "SHA384", 9),
     (Algorithm::Sha512, "SHA512", 10),
+    (Algorithm::Sha3_256, "SHA3-256", 12),
 ];
 
 impl Algorithm {
@@ -54,6 +56,7 @@ impl Algorithm {
             Self::Sha256 => Box::new(sha2::Sha256::default()),
             Self::Sha384 => Box::new(sha2::Sha384::default()),
             Self::Sha512 => Box::new(sha2::Sha512::default()),
+            Self::Sha3_256 => Box::new(sha3::Sha3_256::default()),
         })
     }
 

@@ -3,7 +3,8 @@
 pub mod archive;
 pub mod decode;
 pub mod digest;
-mod encode;
+pub mod encode;
 pub mod payload;
 mod pipeline;
+pub mod repodata;
 pub mod rpm;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use hoist_recipes::spec::Setting;
 
-use crate::commands::{build, cache, show};
+use crate::commands::{build, cache, repack, repo, show};
 
 /// Packages the GPU software stack.
 #[derive(Parser)]
@@ -24,12 +24,20 @@ pub enum Command {
     Build(build::Arguments),
     /// Say what a recipe means for a target: packages, sources, dependencies, steps
     Show(show::Arguments),
+    /// Reissue finished RPMs with other tags, dependencies, scriptlets or files
+    Repack(repack::Arguments),
+    /// Sign finished RPMs in place
+    Sign(repack::SignArguments),
+    /// Write dnf's and zypper's metadata for the packages in a directory
+    Repo(repo::Arguments),
     /// Show and trim the cache
     Cache(cache::Arguments),
     /// Stand in for rpmbuild, with its flags
     Rpmbuild,
     /// Stand in for rpmspec, with its flags
     Rpmspec,
+    /// Stand in for rpmrebuild, with its flags
+    Rpmrebuild,
 }
 
 #[derive(Args, Default)]

@@ -5,7 +5,9 @@ mod commands;
 mod console;
 mod diagnostics;
 mod drop_in;
+mod editing;
 mod setup;
+mod signing;
 mod site;
 mod uncompress;
 
@@ -43,7 +45,12 @@ fn run(cli: Cli) -> Result<()> {
         Command::Build(arguments) => commands::build::run(&arguments, &cli.shared),
         Command::Show(arguments) => commands::show::run(&arguments, &cli.shared),
         Command::Cache(arguments) => commands::cache::run(&arguments, &cli.shared),
-        Command::Rpmbuild | Command::Rpmspec => Err(bad_input!("a drop-in takes no option before its name")),
+        Command::Repack(arguments) => commands::repack::run(&arguments, &cli.shared),
+        Command::Sign(arguments) => commands::repack::sign(&arguments, &cli.shared),
+        Command::Repo(arguments) => commands::repo::run(&arguments, &cli.shared),
+        Command::Rpmbuild | Command::Rpmspec | Command::Rpmrebuild => {
+            Err(bad_input!("a drop-in takes no option before its name"))
+        }
     }
 }
 
@@ -52,6 +59,7 @@ fn helper(name: &str, arguments: &[String]) -> Result<()> {
     setup::use_threads(std::env::var("RPM_BUILD_NCPUS").ok().and_then(|count| count.parse().ok()).unwrap_or(1));
     match name {
         "uncompress" => uncompress::run(arguments),
+        "extract" => arguments.iter().try_for_each(|package| uncompress::extract_rpm(package.as_ref())),
         _ => hoist_recipes::helpers::run(name, arguments),
     }
 }

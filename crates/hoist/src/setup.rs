@@ -11,6 +11,8 @@ use hoist_model::{Error, INTERRUPTED, Reporter, Result, bad_input};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::cli::{Confining, Shared};
+use crate::console::{Console, Style};
+use crate::signing::Signing;
 use crate::site::Site;
 
 pub const INTERRUPTED_STATUS: u8 = 130;
@@ -68,6 +70,7 @@ pub fn engine(
     shared: &Shared,
     confining: &Confining,
     site: &Site,
+    signing: Option<&Signing>,
     fetch: fetch::Policy,
     reporter: Reporter,
 ) -> Result<Arc<Engine>> {
@@ -92,8 +95,16 @@ pub fn engine(
         root: confining.root.as_deref().map(existing).transpose()?,
         readable: site.bind.iter().chain(&confining.bind).map(|path| existing(path)).collect::<Result<_>>()?,
         environment: confining.env.iter().map(setting).collect::<Result<_>>()?,
+        secrets: signing.unwrap_or(&Signing::default()).secrets(site),
     };
-    Ok(Arc::new(Engine { cache: cache(site)?, reporter, threads: threads(shared), fetch, sandbox }))
+    let signing_key = signing.map(|signing| signing.key(site)).transpose()?.flatten();
+    Ok(Arc::new(Engine { cache: cache(site)?, reporter, threads: threads(shared), fetch, sandbox, signing_key }))
+}
+
+/// For a command that builds no recipe.
+pub fn plain_engine(shared: &Shared, site: &Site, signing: &Signing) -> Result<Arc<Engine>> {
+    let console = Console::new(if shared.quiet { Style::Quiet } else { Style::Progress });
+    engine(shared, &Confining::default(), site, Some(signing), fetch::Policy::default(), console.reporter())
 }
 
 pub fn use_threads(count: usize) {

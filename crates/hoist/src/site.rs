@@ -16,6 +16,10 @@ pub struct Site {
     /// As `--bind`.
     pub bind: Vec<PathBuf>,
     pub cache_limit: Option<ByteSize>,
+    /// As `--sign-key`.
+    pub sign_key: Option<PathBuf>,
+    /// As `--gpg-key`.
+    pub gpg_key: Option<String>,
     pub driver_libraries: Vec<String>,
     pub distributions: BTreeMap<String, Distribution>,
 }
@@ -31,7 +35,7 @@ impl Site {
                 1 + error.span().map_or(0, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
             bad_input!("{}", error.message()).at(&Location { file: path.into(), line })
         })?;
-        site.bind.iter_mut().for_each(|bound| *bound = path.with_file_name("").join(&*bound));
+        site.bind.iter_mut().chain(&mut site.sign_key).for_each(|bound| *bound = path.with_file_name("").join(&*bound));
         Ok(site)
     }
 }

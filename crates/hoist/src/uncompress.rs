@@ -4,6 +4,7 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use hoist_engine::reissue::{Original, lay_out};
 use hoist_engine::scratch::Scratch;
 use hoist_engine::unpack;
 use hoist_formats::decode;
@@ -44,6 +45,13 @@ pub fn run(arguments: &[String]) -> Result<()> {
         unpack::merge(&only.path(), directory.as_ref())?;
     }
     unpack::merge(&unpacked, directory.as_ref())
+}
+
+/// Lays a package's files out here, for the spec that `rpmrebuild -s` writes.
+pub fn extract_rpm(package: &Path) -> Result<()> {
+    let original = Original::open(package, Scratch::new(Path::new("."), "contents"))?;
+    original.unpack(rayon::current_num_threads(), &Default::default())?;
+    lay_out(&original.package.tree, Path::new("."))
 }
 
 /// The contents that hoist unpacked for this call before the step began.

@@ -99,6 +99,14 @@ fn nccl_is_reissued_for_aarch64() {
     assert_same_packages(&scene, "dist", "theirs", &[]);
     both(&scene, Rpm::Old, &["-bb", "--target", "aarch64", &spec]);
     assert_same_packages(&scene, "ours", "theirs", &[OLDER_RPM]);
+
+    let vendors = format!("{}/libnccl-devel-2.29.7-1+cuda13.2.aarch64.rpm", payloads());
+    scene.hoist(&["repack", &vendors, "--set", "Release=2", "-o", "repacked"]).ok();
+    let facts = |directory| {
+        scene.shell(&format!("rpm -qp -l --requires {directory}/libnccl-devel-2.29.7-2.aarch64.rpm | grep -v ^rpmlib"))
+    };
+    assert_eq!(facts("repacked"), facts("dist"));
+    scene.install(Rpm::New, "root", "repacked/*");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub struct VersionNeed {
     pub weak: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Binary {
     pub kind: BinaryKind,
     pub is_64_bit: bool,

@@ -30,7 +30,7 @@ pub enum Field {
     Cookie,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Translation {
     pub field: Field,
     pub language: String,
@@ -52,6 +52,33 @@ pub enum Hook {
 }
 
 impl Hook {
+    pub const ALL: [Self; 9] = [
+        Self::PreTransaction,
+        Self::PreInstall,
+        Self::PostInstall,
+        Self::PostTransaction,
+        Self::PreRemoveTransaction,
+        Self::PreRemove,
+        Self::PostRemove,
+        Self::PostRemoveTransaction,
+        Self::Verify,
+    ];
+
+    /// Marks a dependency that the script needs.
+    pub fn sense(self) -> Sense {
+        [
+            Sense::PRETRANS,
+            Sense::PRE,
+            Sense::POST,
+            Sense::POSTTRANS,
+            Sense::PREUNTRANS,
+            Sense::PREUN,
+            Sense::POSTUN,
+            Sense::POSTUNTRANS,
+            Sense::VERIFY,
+        ][self as usize]
+    }
+
     /// The name of its section in a spec.
     pub fn name(self) -> &'static str {
         match self {
@@ -68,7 +95,7 @@ impl Hook {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Script {
     /// A program and its arguments; `<lua>` is rpm's own interpreter.
     pub interpreter: Vec<String>,
@@ -77,6 +104,23 @@ pub struct Script {
     pub expand_macros: bool,
     /// Query tags are expanded when the script runs.
     pub expand_tags: bool,
+}
+
+impl Script {
+    /// What it takes to run, when `sense` says.
+    pub fn needs(&self, sense: Sense) -> Vec<Dependency> {
+        let mut needs = vec![match self.interpreter.first().map_or("", String::as_str) {
+            "<lua>" => Dependency::rpm_feature("BuiltinLuaScripts", "4.2.2-1"),
+            program => Dependency::new(Relation::Requires, program, sense | Sense::INTERPRETER),
+        }];
+        needs.extend(
+            (self.expand_macros || self.expand_tags).then(|| Dependency::rpm_feature("ScriptletExpansion", "4.9.0-1")),
+        );
+        needs.extend(
+            (self.interpreter.len() > 1).then(|| Dependency::rpm_feature("ScriptletInterpreterArgs", "4.0.3-1")),
+        );
+        needs
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +133,11 @@ pub enum TriggerScope {
     Transaction,
 }
 
-#[derive(Clone, Debug)]
+impl TriggerScope {
+    pub const ALL: [Self; 3] = [Self::Package, Self::File, Self::Transaction];
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trigger {
     pub scope: TriggerScope,
     /// Each holds the event in its sense.
@@ -98,7 +146,11 @@ pub struct Trigger {
     pub script: Script,
 }
 
-#[derive(Clone, Debug)]
+impl Trigger {
+    pub const USUAL_PRIORITY: u32 = 1_000_000;
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct ChangelogEntry {
     pub time: u64,
     pub author: String,
@@ -106,7 +158,7 @@ pub struct ChangelogEntry {
 }
 
 /// An SELinux module that travels in the package's metadata.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PolicyModule {
     pub name: String,
     pub types: Vec<String>,
@@ -115,7 +167,7 @@ pub struct PolicyModule {
 }
 
 /// What a source package says of its recipe.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SourceListing {
     pub sources: Vec<String>,
     pub patches: Vec<String>,
@@ -133,7 +185,7 @@ pub struct SourceListing {
     pub recipe: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Package {
     pub name: String,
     pub epoch: Option<u32>,

@@ -8,7 +8,7 @@ use crate::{Binary, Dependency};
 pub type Tree = BTreeMap<String, Entry>;
 
 /// A handle to a file's bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Content {
     pub path: PathBuf,
     pub size: u64,
@@ -16,7 +16,7 @@ pub struct Content {
     pub link_group: Option<(u64, u64)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     File(Content),
     Directory,
@@ -44,7 +44,7 @@ bitflags::bitflags! {
 }
 
 /// What reading a file's contents showed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Analysis {
     /// The file's type, in the words of file(1).
     pub class: String,
@@ -56,11 +56,13 @@ pub struct Analysis {
     pub interpreter: Option<String>,
     /// A vendor's file, which no step of this build compiled.
     pub is_prebuilt: bool,
+    /// rpm's mark of a 32-bit or a 64-bit file, as a finished package gave it.
+    pub stated_colour: Option<u32>,
     /// The package's dependencies that this file causes.
     pub dependencies: Vec<Dependency>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub kind: Kind,
     /// Permission bits alone.

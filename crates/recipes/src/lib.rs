@@ -2,6 +2,7 @@
 
 mod distributions;
 pub mod helpers;
+pub mod reissue;
 pub mod spec;
 
 pub use distributions::Distributions;

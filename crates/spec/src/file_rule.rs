@@ -5,7 +5,7 @@ use hoist_model::{FileFlags, Kind, Result, bad_input};
 use crate::glob;
 
 /// The arguments of `%attr` or `%defattr`. `None` stands for `-`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attributes {
     pub mode: Option<u16>,
     pub owner: Option<String>,
@@ -13,7 +13,7 @@ pub struct Attributes {
     pub directory_mode: Option<u16>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct FileRule {
     pub patterns: Vec<String>,
     pub flags: FileFlags,

@@ -29,6 +29,16 @@ pub fn candidates(pattern: &str, list: List) -> Result<Vec<String>> {
     Ok(found)
 }
 
+/// Whether `text` fits a pattern in which `/` is like any other character.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let pattern = Pattern::new(pattern);
+    if pattern.tokens.is_empty() {
+        pattern.prefix == text
+    } else {
+        text.starts_with(&pattern.prefix) && pattern.matches(text)
+    }
+}
+
 /// A pattern that matches only `text`.
 pub fn escape(text: &str) -> String {
     text.chars().flat_map(|next| "\\?*[]{}".contains(next).then_some('\\').into_iter().chain([next])).collect()

@@ -10,10 +10,10 @@ mod parse;
 mod spec;
 mod words;
 
-pub use dependency::{Requirement, parse_dependencies};
+pub use dependency::{Requirement, check_characters, parse_dependencies};
 pub use file_rule::{Attributes, FileRule};
 pub use host::{Access, Host, Output};
 pub use macros::{Macros, undefined_names};
-pub use parse::{EXPANDED_NOTE, ParseOptions, blame};
+pub use parse::{EXPANDED_NOTE, ParseOptions, TEXT_TAGS, blame, check_name, is_structure, qualifier_sense};
 pub use spec::{FileList, Line, Source, SourceKind, Spec, Stage, Step, Subpackage};
 pub use words::{parse_options, shell_quote, split_words};

@@ -38,6 +38,8 @@ pub struct Policy {
     /// More of the host that jobs may read.
     pub readable: Vec<PathBuf>,
     pub environment: Vec<(String, String)>,
+    /// The real paths of files that jobs must not read, wherever they lie.
+    pub secrets: Vec<PathBuf>,
 }
 
 pub struct Sandbox {
@@ -123,6 +125,7 @@ impl Sandbox {
             environment.extend(fetch::variables_without_credentials().filter(|_| policy.network));
         }
         environment.extend(policy.environment.iter().cloned());
+        environment.remove(crate::openpgp::PASSPHRASE_VARIABLE);
         for (name, value) in self.variables.borrow().clone() {
             match value {
                 Some(value) => environment.insert(name, value),
@@ -130,6 +133,11 @@ impl Sandbox {
             };
         }
         environment
+    }
+
+    pub fn is_secret(&self, path: &Path) -> bool {
+        let secrets = &self.engine.sandbox.secrets;
+        !secrets.is_empty() && path.canonicalize().is_ok_and(|real| secrets.contains(&real))
     }
 
     /// The path by which a job can call hoist.

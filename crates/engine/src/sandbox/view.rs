@@ -121,6 +121,13 @@ impl Sandbox {
             mounts.extend(fs_err::canonicalize("/etc/resolv.conf").map(|real| Mount::read_only(&real, &real)));
         }
         if confinement == Confinement::Landlock {
+            // Landlock cannot take one file out of a directory that it allows.
+            if let Some(secret) =
+                policy.secrets.iter().find(|secret| mounts.iter().any(|mount| secret.starts_with(&mount.host)))
+            {
+                return Err(bad_input!("without user namespaces, the recipe could read {}", secret.display())
+                    .help("move it to your home, or build first and then run `hoist sign`"));
+            }
             mounts.extend([Mount::read_only(&program, &program), Mount::read_only("/proc", "/proc")]);
             return Ok(mounts);
         }
@@ -151,7 +158,22 @@ impl Sandbox {
                 .chain(&["usr/bin", "usr/sbin"])
                 .any(|name| Path::new("/").join(name).starts_with(path))
         };
-        private.filter(|path| !is_system(path)).chain(SECRETS.iter().map(|name| Path::new("/etc").join(name))).collect()
+        let policy = &self.engine.sandbox;
+        // A directory of --bind is seen under the name that it was given, which may be a symlink.
+        let aliases = |secret: &PathBuf| {
+            let alias = |bound: &PathBuf| {
+                Some(
+                    bound
+                        .components()
+                        .chain(secret.strip_prefix(bound.canonicalize().ok()?).ok()?.components())
+                        .collect(),
+                )
+            };
+            Vec::from_iter(policy.readable.iter().filter_map(alias).chain([secret.clone()]))
+        };
+        let secrets =
+            SECRETS.iter().map(|name| Path::new("/etc").join(name)).chain(policy.secrets.iter().flat_map(aliases));
+        private.filter(|path| !is_system(path)).chain(secrets).collect()
     }
 
     /// Writes the files that stand in for the host's.

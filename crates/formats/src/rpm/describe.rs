@@ -39,7 +39,7 @@ pub fn describe(package: &Package) -> Header {
     for (&hook, script) in &package.scripts {
         set_script(&mut header, hook, script);
     }
-    for scope in [TriggerScope::Package, TriggerScope::File, TriggerScope::Transaction] {
+    for scope in TriggerScope::ALL {
         let triggers: Vec<_> = package.triggers.iter().filter(|trigger| trigger.scope == scope).collect();
         set_triggers(&mut header, scope, &triggers);
     }
@@ -79,30 +79,33 @@ pub(super) fn set_dependencies<'a>(
     header.set_numbers(senses, dependencies.map(|dependency| dependency.sense.bits()));
 }
 
+/// In the order of `Field`.
+pub(super) const FIELD_TAGS: [(Field, Tag); 21] = [
+    (Field::Summary, tag::SUMMARY),
+    (Field::Description, tag::DESCRIPTION),
+    (Field::License, tag::LICENSE),
+    (Field::Group, tag::GROUP),
+    (Field::Url, tag::URL),
+    (Field::BugUrl, tag::BUGURL),
+    (Field::TranslationUrl, tag::TRANSLATIONURL),
+    (Field::UpstreamReleases, tag::UPSTREAMRELEASES),
+    (Field::Vcs, tag::VCS),
+    (Field::Vendor, tag::VENDOR),
+    (Field::Packager, tag::PACKAGER),
+    (Field::Distribution, tag::DISTRIBUTION),
+    (Field::DistTag, tag::DISTTAG),
+    (Field::DistUrl, tag::DISTURL),
+    (Field::ModularityLabel, tag::MODULARITYLABEL),
+    (Field::Os, tag::OS),
+    (Field::Platform, tag::PLATFORM),
+    (Field::CompilerFlags, tag::OPTFLAGS),
+    (Field::BuildHost, tag::BUILDHOST),
+    (Field::SourcePackage, tag::SOURCERPM),
+    (Field::Cookie, tag::COOKIE),
+];
+
 fn field_tag(field: Field) -> Tag {
-    match field {
-        Field::Summary => tag::SUMMARY,
-        Field::Description => tag::DESCRIPTION,
-        Field::License => tag::LICENSE,
-        Field::Group => tag::GROUP,
-        Field::Url => tag::URL,
-        Field::BugUrl => tag::BUGURL,
-        Field::TranslationUrl => tag::TRANSLATIONURL,
-        Field::UpstreamReleases => tag::UPSTREAMRELEASES,
-        Field::Vcs => tag::VCS,
-        Field::Vendor => tag::VENDOR,
-        Field::Packager => tag::PACKAGER,
-        Field::Distribution => tag::DISTRIBUTION,
-        Field::DistTag => tag::DISTTAG,
-        Field::DistUrl => tag::DISTURL,
-        Field::ModularityLabel => tag::MODULARITYLABEL,
-        Field::Os => tag::OS,
-        Field::Platform => tag::PLATFORM,
-        Field::CompilerFlags => tag::OPTFLAGS,
-        Field::BuildHost => tag::BUILDHOST,
-        Field::SourcePackage => tag::SOURCERPM,
-        Field::Cookie => tag::COOKIE,
-    }
+    FIELD_TAGS[field as usize].1
 }
 
 fn set_fields(header: &mut Header, package: &Package) {
@@ -132,8 +135,9 @@ fn script_flags(script: &Script) -> u32 {
     u32::from(script.expand_macros) | u32::from(script.expand_tags) << 1
 }
 
-fn set_script(header: &mut Header, hook: Hook, script: &Script) {
-    let [body, interpreter, flags] = match hook {
+/// The tags for the body, the interpreter and the flags.
+pub(super) fn script_tags(hook: Hook) -> [Tag; 3] {
+    match hook {
         Hook::PreTransaction => [tag::PRETRANS, tag::PRETRANSPROG, tag::PRETRANSFLAGS],
         Hook::PreInstall => [tag::PREIN, tag::PREINPROG, tag::PREINFLAGS],
         Hook::PostInstall => [tag::POSTIN, tag::POSTINPROG, tag::POSTINFLAGS],
@@ -143,7 +147,11 @@ fn set_script(header: &mut Header, hook: Hook, script: &Script) {
         Hook::PostRemove => [tag::POSTUN, tag::POSTUNPROG, tag::POSTUNFLAGS],
         Hook::PostRemoveTransaction => [tag::POSTUNTRANS, tag::POSTUNTRANSPROG, tag::POSTUNTRANSFLAGS],
         Hook::Verify => [tag::VERIFYSCRIPT, tag::VERIFYSCRIPTPROG, tag::VERIFYSCRIPTFLAGS],
-    };
+    }
+}
+
+fn set_script(header: &mut Header, hook: Hook, script: &Script) {
+    let [body, interpreter, flags] = script_tags(hook);
     match script.interpreter.as_slice() {
         [program] => header.set_text(interpreter, program),
         command => header.set_texts(interpreter, command),
@@ -227,7 +235,9 @@ fn set_policies(header: &mut Header, package: &Package) {
 
 fn set_source_listing(header: &mut Header, source: &SourceListing) {
     header.set_numbers(tag::SOURCEPACKAGE, [1]);
-    set_dependencies(header, dependency_tags(Relation::Provides), source.builds.iter());
+    if !source.builds.is_empty() {
+        set_dependencies(header, dependency_tags(Relation::Provides), source.builds.iter());
+    }
     // rpm lists these last first, and tools that index the lists expect that.
     header.set_texts(tag::SOURCE, source.sources.iter().rev());
     header.set_texts(tag::PATCH, source.patches.iter().rev());

@@ -81,27 +81,40 @@ impl<'a> Files<'a> {
         header.set_texts(tag::CLASSDICT, classes);
         header.set_numbers(tag::FILECLASS, class_indexes);
         header.set_numbers(tag::FILECOLORS, self.entries.iter().map(|entry| colour(entry)));
-
-        let mut counts = [0; Relation::ALL.len()];
-        let mut codes = HashMap::new();
-        for dependency in dependencies {
-            let place = &mut counts[dependency.relation as usize];
-            codes.insert(dependency, u32::from(b"PRrsSeCOo"[dependency.relation as usize]) << 24 | *place);
-            *place += 1;
-        }
-        let (mut all, mut starts, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
-        for entry in &self.entries {
-            let start = all.len() as u32;
-            all.extend(entry.analysis.dependencies.iter().filter_map(|dependency| codes.get(dependency)));
-            lengths.push(all.len() as u32 - start);
-            starts.push(if all.len() as u32 == start { 0 } else { start });
-        }
-        if !all.is_empty() {
-            header.set_numbers(tag::DEPENDSDICT, all);
-            header.set_numbers(tag::FILEDEPENDSX, starts);
-            header.set_numbers(tag::FILEDEPENDSN, lengths);
-        }
+        set_file_dependencies(
+            header,
+            dependencies.iter(),
+            self.entries.iter().map(|entry| entry.analysis.dependencies.as_slice()),
+        );
     }
+}
+
+/// Marks each relation in a file's dependencies, in the order of `Relation`.
+pub const RELATION_LETTERS: &[u8; 9] = b"PRrsSeCOo";
+
+/// `listed` is in the header's order. A file's dependency that is not among them is left out.
+pub fn set_file_dependencies<'a>(
+    header: &mut Header,
+    listed: impl Iterator<Item = &'a Dependency>,
+    by_file: impl Iterator<Item = &'a [Dependency]>,
+) {
+    let mut counts = [0; Relation::ALL.len()];
+    let mut codes = HashMap::new();
+    for dependency in listed {
+        let place = &mut counts[dependency.relation as usize];
+        codes.insert(dependency, u32::from(RELATION_LETTERS[dependency.relation as usize]) << 24 | *place);
+        *place += 1;
+    }
+    let (mut all, mut starts, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+    for dependencies in by_file {
+        let start = all.len() as u32;
+        all.extend(dependencies.iter().filter_map(|dependency| codes.get(dependency)));
+        lengths.push(all.len() as u32 - start);
+        starts.push(if all.len() as u32 == start { 0 } else { start });
+    }
+    header.set_numbers(tag::FILEDEPENDSX, starts.into_iter().filter(|_| !all.is_empty()));
+    header.set_numbers(tag::FILEDEPENDSN, lengths.into_iter().filter(|_| !all.is_empty()));
+    header.set_numbers(tag::DEPENDSDICT, all);
 }
 
 /// What lets rpm choose between a 32-bit and a 64-bit file of one path.
@@ -110,7 +123,7 @@ fn colour(entry: &Entry) -> u32 {
         Some(binary) if entry.mode & 0o111 != 0 && entry.analysis.class.contains("ELF") && binary.cpu.is_some() => {
             1 + u32::from(binary.is_64_bit)
         }
-        _ => 0,
+        _ => entry.analysis.stated_colour.unwrap_or(0),
     }
 }
 

@@ -97,7 +97,7 @@ impl Value {
             let text = |item: &&[u8]| Some(String::from_utf8_lossy(item.strip_suffix(&[0])?).into_owned());
             let mut texts = items.iter().map(text).collect::<Option<Vec<_>>>().filter(|texts| texts.len() == count)?;
             let value = match kind {
-                6 => Self::Text(texts.pop()?),
+                6 => Self::Text(texts.pop().filter(|_| count == 1)?),
                 8 => Self::Texts(texts),
                 _ => Self::Translated(texts),
             };
@@ -118,11 +118,15 @@ impl Value {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Header(BTreeMap<Tag, Value>);
+pub struct Header {
+    values: BTreeMap<Tag, Value>,
+    /// The bytes of texts that were read but are not UTF-8, so that they are written back as they were.
+    verbatim: BTreeMap<Tag, Vec<u8>>,
+}
 
 impl Header {
     pub fn get(&self, tag: Tag) -> Option<&Value> {
-        self.0.get(&tag)
+        self.values.get(&tag)
     }
 
     pub fn text(&self, tag: Tag) -> Option<&str> {
@@ -139,10 +143,9 @@ impl Header {
 
     /// An empty list removes the tag, since the format cannot hold one.
     pub fn set(&mut self, tag: Tag, value: Value) {
-        if value.count() == 0 {
-            self.remove(tag);
-        } else {
-            self.0.insert(tag, value);
+        self.remove(tag);
+        if value.count() > 0 {
+            self.values.insert(tag, value);
         }
     }
 
@@ -167,23 +170,37 @@ impl Header {
     }
 
     pub fn remove(&mut self, tag: Tag) {
-        self.0.remove(&tag);
+        self.values.remove(&tag);
+        self.verbatim.remove(&tag);
+    }
+
+    pub fn tags(&self) -> impl Iterator<Item = Tag> {
+        self.values.keys().copied()
+    }
+
+    /// Makes a tag as it is in `other`, which may lack it.
+    pub fn copy(&mut self, other: &Self, tag: Tag) {
+        self.remove(tag);
+        self.values.extend(other.get(tag).map(|value| (tag, value.clone())));
     }
 
     /// Encodes all tags as one immutable region, which the tag `region` marks.
     pub fn encode(&self, region: Tag) -> Result<Vec<u8>> {
         let entry = |fields: [u32; 4]| fields.into_iter().flat_map(u32::to_be_bytes);
         let (mut index, mut data) = (Vec::new(), Vec::new());
-        for (&tag, value) in &self.0 {
+        for (&tag, value) in &self.values {
             if let Some(text) = value.texts().iter().find(|text| text.contains('\0')) {
                 return Err(failed!("a package cannot hold the NUL byte in {text:?}"));
             }
             let (kind, alignment) = value.type_and_alignment();
             data.resize(data.len().next_multiple_of(alignment), 0);
             index.extend(entry([tag, kind, data.len() as u32, value.count() as u32]));
-            value.encode(&mut data);
+            match self.verbatim.get(&tag) {
+                Some(bytes) => data.extend(bytes),
+                None => value.encode(&mut data),
+            }
         }
-        let (entries, trailer_offset) = (self.0.len() + 1, data.len() as u32);
+        let (entries, trailer_offset) = (self.values.len() + 1, data.len() as u32);
         data.extend(entry([region, 7, ((entries * INDEX_ENTRY) as u32).wrapping_neg(), INDEX_ENTRY as u32]));
         if data.len() > MOST_DATA {
             return Err(failed!("the package's header is over rpm's limit of 256 MiB").help("split the package"));
@@ -194,6 +211,11 @@ impl Header {
         bytes.extend(index);
         bytes.extend(data);
         Ok(bytes)
+    }
+
+    /// Reads a header without its magic, as rpm's database gives it.
+    pub fn read_bare(bytes: &[u8]) -> io::Result<Self> {
+        Self::read(&mut MAGIC.chain(bytes)).map(|read| read.0)
     }
 
     /// Gives the header with the bytes that it was read from.
@@ -220,7 +242,9 @@ impl Header {
             let (value, length) = decoded.ok_or_else(|| invalid("a tag's value lies outside its header"))?;
             unclaimed = unclaimed.checked_sub(length).ok_or_else(|| invalid("a header's values overlap"))?;
             if tag != tag::HEADERSIGNATURES && tag != tag::HEADERIMMUTABLE {
+                let is_lossy = value.texts().iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER));
                 header.set(tag, value);
+                header.verbatim.extend(is_lossy.then(|| (tag, data[offset as usize..][..length].to_vec())));
             }
         }
         Ok((header, bytes))
@@ -245,7 +269,7 @@ mod tests {
             text().prop_map(Value::Text),
             vec(text(), 1..5).prop_map(Value::Texts),
         ];
-        btree_map(100..6000u32, value, 0..12).prop_map(Header)
+        btree_map(100..6000u32, value, 0..12).prop_map(|values| Header { values, ..Header::default() })
     }
 
     proptest! {

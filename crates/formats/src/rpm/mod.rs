@@ -1,19 +1,24 @@
-//! The RPM package format, version 4.
+//! The RPM package format, versions 4 and 6. New packages get version 4.
 
 mod cpio;
 mod describe;
 mod describe_files;
 mod header;
+pub mod import;
 mod query;
 mod query_values;
 mod reader;
+pub mod reissue;
+mod signature;
 pub mod tag;
 mod writer;
 
 pub use describe::{describe, file_name};
 pub use header::{Header, Value};
 pub use query::QueryFormat;
+pub use query_values::file_paths;
 pub use reader::{Reader, is_rpm};
+pub use signature::{Signature, Signer};
 pub use writer::{Options, write};
 
 /// The rpm release whose behaviour hoist follows.

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use base64::Engine;
 use hoist_model::{Dependency, Relation, Sense, TriggerScope};
 
-use super::describe::{dependency_tags, trigger_tags};
 use super::header::{Header, Value};
+use super::import;
 use super::tag::{self, Tag};
 
 pub fn look_up(header: &Header, wanted: Tag) -> Option<Cow<'_, Value>> {
@@ -14,8 +14,7 @@ pub fn look_up(header: &Header, wanted: Tag) -> Option<Cow<'_, Value>> {
     let epoch = header.number(tag::EPOCH, 0);
     let version_release = || format!("{}-{}", text(tag::VERSION), text(tag::RELEASE));
     let full_version = || epoch.map(|epoch| format!("{epoch}:")).unwrap_or_default() + &version_release();
-    let listed =
-        |relation| Value::Texts(dependencies(header, dependency_tags(relation)).map(|item| item.to_string()).collect());
+    let listed = |relation| Value::Texts(import::related(header, relation).iter().map(ToString::to_string).collect());
     let (name, arch) = (text(tag::NAME), text(tag::ARCH));
     let computed = match wanted {
         tag::EVR => Value::Text(full_version()),
@@ -55,25 +54,8 @@ pub fn file_paths(header: &Header) -> Vec<String> {
     header.texts(tag::BASENAMES).iter().enumerate().map(path).collect()
 }
 
-/// Only for printing, so the relation is arbitrary.
-fn dependencies(header: &Header, [names, versions, senses]: [Tag; 3]) -> impl Iterator<Item = Dependency> {
-    (header.texts(names).iter().zip(header.texts(versions)).enumerate()).map(move |(index, (name, version))| {
-        Dependency {
-            sense: Sense::from_bits_retain(header.number(senses, index).unwrap_or(0) as u32),
-            ..Dependency::exactly(Relation::Requires, name, version)
-        }
-    })
-}
-
 fn per_trigger(header: &Header, scope: TriggerScope, describe: fn(&[Dependency]) -> String) -> Value {
-    let tags = trigger_tags(scope);
-    let mut triggers = vec![Vec::new(); header.texts(tags.bodies).len()];
-    for (index, condition) in dependencies(header, tags.conditions).enumerate() {
-        if let Some(trigger) = header.number(tags.indexes, index).and_then(|script| triggers.get_mut(script as usize)) {
-            trigger.push(condition);
-        }
-    }
-    Value::Texts(triggers.iter().map(|conditions| describe(conditions)).collect())
+    Value::Texts(import::triggers(header, scope).iter().map(|trigger| describe(&trigger.conditions)).collect())
 }
 
 fn conditions(trigger: &[Dependency]) -> String {

@@ -21,6 +21,7 @@ use super::input::{self, Input};
 use crate::cli::{Reading, Shared};
 use crate::console::{self, Console, Style};
 use crate::setup;
+use crate::signing::Signing;
 use crate::site::Site;
 
 #[derive(Args)]
@@ -66,6 +67,8 @@ pub struct Arguments {
     verbose: bool,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    signing: Signing,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -129,7 +132,14 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         record: Some(setup::checksum_record()?),
         accept_changed: arguments.accept_changed,
     };
-    let engine = setup::engine(shared, &arguments.reading.confining, &site, fetch, console.reporter())?;
+    let engine = setup::engine(
+        shared,
+        &arguments.reading.confining,
+        &site,
+        Some(&arguments.signing).filter(|_| !arguments.dry_run),
+        fetch,
+        console.reporter(),
+    )?;
     let mut run = Run {
         arguments,
         engine: engine.clone(),

@@ -3,4 +3,6 @@
 pub mod build;
 pub mod cache;
 mod input;
+pub mod repack;
+pub mod repo;
 pub mod show;

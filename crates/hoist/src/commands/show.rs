@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         arguments.distribution.as_ref().map_or_else(|| Ok(Distributions::upstream()), |name| known.get(name))?;
     let request = input::request(&arguments.reading, &known, &distribution, arguments.arch.as_deref())?;
     let reporter = Console::new(if shared.quiet { Style::Quiet } else { Style::Lines }).reporter();
-    let engine = setup::engine(shared, &arguments.reading.confining, &site, fetch::Policy::default(), reporter)?;
+    let engine = setup::engine(shared, &arguments.reading.confining, &site, None, fetch::Policy::default(), reporter)?;
     let input = Input::open(&engine, &arguments.input)?;
     let recipe = Recipe::read(&engine, &input.spec, &request, Purpose::Query)?;
     let plan = plan(&recipe)?;

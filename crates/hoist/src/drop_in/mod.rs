@@ -3,6 +3,7 @@
 mod flags;
 mod outputs;
 mod rpmbuild;
+mod rpmrebuild;
 mod rpmspec;
 mod spec_source;
 
@@ -24,6 +25,7 @@ use crate::{diagnostics, setup};
 pub enum Tool {
     Rpmbuild,
     Rpmspec,
+    Rpmrebuild,
 }
 
 impl Tool {
@@ -31,6 +33,7 @@ impl Tool {
         match name {
             "rpmbuild" => Some(Self::Rpmbuild),
             "rpmspec" => Some(Self::Rpmspec),
+            "rpmrebuild" => Some(Self::Rpmrebuild),
             _ => None,
         }
     }
@@ -39,6 +42,7 @@ impl Tool {
         let outcome = match self {
             Self::Rpmbuild => rpmbuild::run(words),
             Self::Rpmspec => rpmspec::run(words),
+            Self::Rpmrebuild => rpmrebuild::run(words),
         };
         ExitCode::from(outcome.unwrap_or_else(|error| {
             report(&error);
@@ -62,6 +66,7 @@ impl Common {
                 .filter(|&count| count > 0)
                 .unwrap_or_else(|| setup::threads(&Shared::default())),
             fetch: Default::default(),
+            signing_key: None,
             sandbox: sandbox::Policy { disabled: setup::sandbox_variable()? != Some(true), ..Default::default() },
         }))
     }

@@ -9,6 +9,7 @@ use hoist_formats::digest::Algorithm;
 use hoist_formats::rpm::{self, QueryFormat};
 use hoist_model::{Codec, Compression, Package, Result, bad_input, check_interrupt};
 use hoist_recipes::spec::Build;
+use hoist_spec::Macros;
 
 /// All the packages are binary ones, or all are source ones.
 pub fn stage(engine: &Engine, build: &Build, packages: &[Package]) -> Result<Vec<(FinishedFile, PathBuf)>> {
@@ -33,13 +34,19 @@ pub fn stage(engine: &Engine, build: &Build, packages: &[Package]) -> Result<Vec
 
 /// `kind` is `binary` or `source`.
 pub fn compression(build: &Build, kind: &str) -> Result<Compression> {
-    match build.recipe.spec.macros.value(&format!("_{kind}_payload"))?.as_str() {
-        // An installed rpm's own default, which its users' older systems may depend on.
-        "" if build.recipe.has_host_macros() => Ok(Compression { codec: Codec::Gzip, level: 9 }),
-        "" => Ok(Compression::DEFAULT),
-        setting => parse_payload(setting)
-            .ok_or_else(|| bad_input!("%_{kind}_payload is `{setting}`").help("write it as in w3.zstdio or w9.gzdio")),
-    }
+    // An installed rpm's own default, which its users' older systems may depend on.
+    let usual = if build.recipe.has_host_macros() {
+        Compression { codec: Codec::Gzip, level: 9 }
+    } else {
+        Compression::DEFAULT
+    };
+    Ok(payload_setting(&build.recipe.spec.macros, kind)?.unwrap_or(usual))
+}
+
+pub fn payload_setting(macros: &Macros, kind: &str) -> Result<Option<Compression>> {
+    let setting = macros.value(&format!("_{kind}_payload"))?;
+    let invalid = || bad_input!("%_{kind}_payload is `{setting}`").help("write it as in w3.zstdio or w9.gzdio");
+    (!setting.is_empty()).then(|| parse_payload(&setting).ok_or_else(invalid)).transpose()
 }
 
 /// Reads `w[LEVEL][FLAGS].TYPE`. The flags ask for threads and a long window, which hoist always uses.

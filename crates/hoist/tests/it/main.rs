@@ -12,6 +12,8 @@ mod drop_ins;
 mod failures;
 mod language;
 mod packages;
+mod publishing;
+mod repack;
 mod reports;
 mod sandbox;
 mod server;

@@ -38,6 +38,11 @@ fn tags(scene: &Scene, package: &str) -> BTreeMap<String, String> {
     xml.split("<rpmTag name=\"").skip(1).map(tag).chain([("Filenames".into(), paths)]).collect()
 }
 
+pub fn differing_tags(scene: &Scene, one: &str, other: &str) -> BTreeSet<String> {
+    let (one, other) = (tags(scene, one), tags(scene, other));
+    one.keys().chain(other.keys()).filter(|tag| one.get(*tag) != other.get(*tag)).cloned().collect()
+}
+
 /// Checks that two directories hold the same packages, but for the allowed tags.
 #[track_caller]
 pub fn assert_same_packages(scene: &Scene, ours: &str, theirs: &str, allowed: &[Allowed]) {

@@ -154,7 +154,11 @@ impl Scene {
     /// Installs packages into the new root `root`, and has rpm verify the files.
     #[track_caller]
     pub fn install(&self, rpm: Rpm, root: &str, packages: &str) {
-        let rpm = format!("unshare -r {} --root {} --dbpath /db --nodeps --noscripts", rpm.tool("rpm"), self.at(root));
+        let rpm = format!(
+            "unshare -r {} --root {} --dbpath /db --nocaps --nodeps --noscripts",
+            rpm.tool("rpm"),
+            self.at(root)
+        );
         self.shell(&format!(
             "mkdir {root}; {rpm} -i --notriggers --ignorearch --ignoresize {packages}; {rpm} -Va --nouser --nogroup"
         ));

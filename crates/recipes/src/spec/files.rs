@@ -350,7 +350,7 @@ impl Claim {
 }
 
 /// An absolute path without `.`, `..` or repeated slashes.
-fn clean(path: &str) -> String {
+pub fn clean(path: &str) -> String {
     let mut parts = Vec::new();
     for part in path.split('/') {
         match part {

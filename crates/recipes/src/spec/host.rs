@@ -77,7 +77,9 @@ impl Host for SpecHost {
     fn original(&self, path: &Path) -> Option<PathBuf> {
         let directory = self.sources.view()?;
         let path = Path::new(directory).join(path);
-        self.sources.find(path.file_name().filter(|_| path.parent() == Some(directory.as_ref()))?.to_str()?)
+        self.sources
+            .find(path.file_name().filter(|_| path.parent() == Some(directory.as_ref()))?.to_str()?)
+            .filter(|found| !self.sandbox.is_secret(found))
     }
 
     fn environment(&self) -> BTreeMap<String, String> {

@@ -29,7 +29,10 @@ use hoist_model::{Distribution, Error, Result, bad_input};
 use hoist_spec::{FileRule, Macros, ParseOptions, Spec, blame, shell_quote};
 
 pub use self::build::{Build, StepOutput};
+pub(crate) use self::build_root::{Clock, read_entry};
 pub use self::config::{Setting, canonical_arch, host_arch};
+pub(crate) use self::files::clean as clean_path;
+pub(crate) use self::generators::elf::dependencies as elf_dependencies;
 use self::host::SpecHost;
 pub use self::sources::Need;
 use self::sources::Sources;

@@ -11,8 +11,9 @@ use std::path::Path;
 
 use hoist_model::{Field, Location, Result, SourceListing, Translation, bad_input, text};
 
+pub use self::preamble::{TEXT_TAGS, check_name, qualifier_sense};
 use self::reader::Reader;
-pub(crate) use self::reader::is_structure;
+pub use self::reader::is_structure;
 pub use self::reader::{EXPANDED_NOTE, blame};
 use self::section::Section;
 use crate::words::{Options, parse_options, split_words};
@@ -199,7 +200,7 @@ impl<'a> Parser<'a> {
             Section::Description => self.description(header),
             Section::Files => self.files(header),
             Section::Step(stage) => self.step(stage, header),
-            Section::Scriptlet(hook, sense) => self.scriptlet(hook, sense, header),
+            Section::Scriptlet(hook) => self.scriptlet(hook, header),
             Section::Trigger(scope, event) => self.trigger(scope, event, header),
             Section::Changelog => {
                 if !self.spec.main().package.changelog.is_empty() {

@@ -49,28 +49,30 @@ impl<'a> Tag<'a> {
     }
 }
 
+/// The tags that hold one line of text.
+pub const TEXT_TAGS: [(&str, Field); 14] = [
+    ("Summary", Field::Summary),
+    ("Group", Field::Group),
+    ("License", Field::License),
+    ("URL", Field::Url),
+    ("BugURL", Field::BugUrl),
+    ("TranslationURL", Field::TranslationUrl),
+    ("UpstreamReleases", Field::UpstreamReleases),
+    ("VCS", Field::Vcs),
+    ("Vendor", Field::Vendor),
+    ("Packager", Field::Packager),
+    ("Distribution", Field::Distribution),
+    ("DistTag", Field::DistTag),
+    ("DistURL", Field::DistUrl),
+    ("ModularityLabel", Field::ModularityLabel),
+];
+
 fn text_field(name: &str) -> Option<Field> {
-    Some(match name {
-        "summary" => Field::Summary,
-        "group" => Field::Group,
-        "license" => Field::License,
-        "url" => Field::Url,
-        "bugurl" => Field::BugUrl,
-        "translationurl" => Field::TranslationUrl,
-        "upstreamreleases" => Field::UpstreamReleases,
-        "vcs" => Field::Vcs,
-        "vendor" => Field::Vendor,
-        "packager" => Field::Packager,
-        "distribution" => Field::Distribution,
-        "disttag" => Field::DistTag,
-        "disturl" => Field::DistUrl,
-        "modularitylabel" => Field::ModularityLabel,
-        _ => return None,
-    })
+    TEXT_TAGS.iter().find(|row| row.0.eq_ignore_ascii_case(name)).map(|row| row.1)
 }
 
 /// Reads the `pre,post` of `Requires(pre,post)`.
-fn qualifier_sense(qualifier: &str) -> Result<Sense> {
+pub fn qualifier_sense(qualifier: &str) -> Result<Sense> {
     let sense = |word: &str| {
         Ok(match word.trim() {
             "" => Sense::empty(),

@@ -1,18 +1,16 @@
 //! Scriptlets and triggers.
 
-use hoist_model::{Dependency, Hook, Relation, Result, Script, Sense, Trigger, TriggerScope, bad_input};
+use hoist_model::{Hook, Relation, Result, Script, Sense, Trigger, TriggerScope, bad_input};
 
 use super::{Cleaning, Parser, header_options, joined};
 use crate::words::{Options, split_words};
 use crate::{Line, parse_dependencies};
 
-const DEFAULT_PRIORITY: u32 = 1_000_000;
-
 impl Parser<'_> {
-    pub(super) fn scriptlet(&mut self, hook: Hook, sense: Sense, header: &Line) -> Result<()> {
+    pub(super) fn scriptlet(&mut self, hook: Hook, header: &Line) -> Result<()> {
         let options = header_options(&header.text, "p:n:f:eq")?;
         let index = self.package_named(&options)?;
-        let script = self.script(index, &options, sense)?;
+        let script = self.script(index, &options, hook.sense())?;
         let declared = &mut self.spec.declared[index];
         if declared.package.scripts.insert(hook, script).is_some() {
             return Err(
@@ -34,7 +32,7 @@ impl Parser<'_> {
         if scope != TriggerScope::Package && conditions.iter().any(|condition| !condition.name.starts_with('/')) {
             return Err(bad_input!("a file trigger's conditions must start with /"));
         }
-        let priority = options.value('P').map_or(Ok(DEFAULT_PRIORITY), str::parse);
+        let priority = options.value('P').map_or(Ok(Trigger::USUAL_PRIORITY), str::parse);
         let priority = priority.map_err(|_| bad_input!("a trigger's priority must be a number"))?;
         let script = self.script(index, &options, Sense::empty())?;
         if script.interpreter.len() > 1 {
@@ -56,25 +54,15 @@ impl Parser<'_> {
             expand_macros: options.has('e'),
             expand_tags: options.has('q'),
         };
-        let declared = &mut self.spec.declared[index];
-        let needs = &mut declared.package.dependencies;
         match script.interpreter.first().map_or("", String::as_str) {
-            "<lua>" => {
-                self.macros.lua()?.check_syntax(&script.body, "the scriptlet")?;
-                needs.insert(Dependency::rpm_feature("BuiltinLuaScripts", "4.2.2-1"));
-            }
-            program if program.starts_with('/') => {
-                needs.insert(Dependency::new(Relation::Requires, program, sense | Sense::INTERPRETER));
-            }
+            "<lua>" => self.macros.lua()?.check_syntax(&script.body, "the scriptlet")?,
+            program if program.starts_with('/') => {}
             other => return Err(bad_input!("`{other}` cannot run a scriptlet").help("give an absolute path, or <lua>")),
         }
-        if script.expand_macros || script.expand_tags {
-            needs.insert(Dependency::rpm_feature("ScriptletExpansion", "4.9.0-1"));
-        } else {
+        let declared = &mut self.spec.declared[index];
+        declared.package.dependencies.extend(script.needs(sense));
+        if !script.expand_macros && !script.expand_tags {
             declared.script_lines.extend(lines);
-        }
-        if script.interpreter.len() > 1 {
-            needs.insert(Dependency::rpm_feature("ScriptletInterpreterArgs", "4.0.3-1"));
         }
         Ok(script)
     }

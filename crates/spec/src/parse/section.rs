@@ -15,7 +15,7 @@ pub enum Section {
     List(SourceKind),
     Step(Stage),
     /// With the sense of the dependency on its interpreter.
-    Scriptlet(Hook, Sense),
+    Scriptlet(Hook),
     /// With the event that fires it.
     Trigger(TriggerScope, Sense),
 }
@@ -27,6 +27,9 @@ impl Section {
         if let Some(stage) = Stage::ALL.into_iter().find(|stage| stage.name() == name) {
             return Some(Self::Step(stage));
         }
+        if let Some(hook) = Hook::ALL.into_iter().find(|hook| hook.name() == name) {
+            return Some(Self::Scriptlet(hook));
+        }
         Some(match name.as_str() {
             "package" => Self::Package,
             "description" => Self::Description,
@@ -36,15 +39,6 @@ impl Section {
             "end" => Self::End,
             "sourcelist" => Self::List(SourceKind::Source),
             "patchlist" => Self::List(SourceKind::Patch),
-            "pretrans" => Self::Scriptlet(Hook::PreTransaction, Sense::PRETRANS),
-            "pre" => Self::Scriptlet(Hook::PreInstall, Sense::PRE),
-            "post" => Self::Scriptlet(Hook::PostInstall, Sense::POST),
-            "posttrans" => Self::Scriptlet(Hook::PostTransaction, Sense::POSTTRANS),
-            "preuntrans" => Self::Scriptlet(Hook::PreRemoveTransaction, Sense::PREUNTRANS),
-            "preun" => Self::Scriptlet(Hook::PreRemove, Sense::PREUN),
-            "postun" => Self::Scriptlet(Hook::PostRemove, Sense::POSTUN),
-            "postuntrans" => Self::Scriptlet(Hook::PostRemoveTransaction, Sense::POSTUNTRANS),
-            "verifyscript" => Self::Scriptlet(Hook::Verify, Sense::VERIFY),
             other => return Self::trigger(other),
         })
     }

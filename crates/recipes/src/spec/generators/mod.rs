@@ -1,7 +1,7 @@
 //! Finds the dependencies of a package's files, as the `%__NAME_provides` macros and their like configure.
 
 mod desktop;
-mod elf;
+pub mod elf;
 mod markers;
 mod pattern;
 mod pkgconfig;
