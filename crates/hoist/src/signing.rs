@@ -66,7 +66,7 @@ fn ask() -> Result<String> {
             .help(format!("pass --passphrase-file, or set {PASSPHRASE_VARIABLE}")));
     };
     let mut silent = usual.clone();
-    silent.local_modes = silent.local_modes - LocalModes::ECHO | LocalModes::ECHONL;
+    silent.local_modes = (silent.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
     tcsetattr(&terminal, OptionalActions::Now, &silent).map_err(std::io::Error::from)?;
     let line = write!(terminal, "Passphrase: ").map(|()| BufReader::new(&terminal).lines().next());
     tcsetattr(&terminal, OptionalActions::Now, &usual).map_err(std::io::Error::from)?;

@@ -169,7 +169,7 @@ fn a_written_spec_builds_the_same_package_again() {
     for again in ["dist/*", "theirs/*/*"] {
         scene.write("found", of(again));
         // A spec cannot end a script with a newline, or give the size of a ghost.
-        scene.shell("sed -i 's|/state [0-9]*|/state|' expected found; diff -B expected found");
+        scene.shell("sed -i 's|/state [0-9]*|/state 0|' expected found; diff -B expected found");
     }
 
     // Text that reads like a spec stays text.
