@@ -171,7 +171,13 @@ def jobs(bench: Bench, cudnn: Path, rpmrebuild: Path | None) -> list[Job]:
         Job("hello", 2, peer("", lambda: hello.parent, hello), cold(sources=lambda: hello.parent, spec=hello)),
         *(with_peer if rpmrebuild else []),
         Job("release-copy-and-hash", 0.5, reissue("sh", "-c", copy_and_hash), repack),
-        Job("repo", 2, lambda: bench.index("createrepo_c", "--no-database"), lambda: bench.index(program, "repo")),
+        Job("repo", 2, lambda: bench.index("createrepo_c"), lambda: bench.index(program, "repo")),
+        Job(
+            "repo-no-database",
+            2,
+            lambda: bench.index("createrepo_c", "--no-database"),
+            lambda: bench.index(program, "repo"),
+        ),
     ]
 
 
@@ -180,7 +186,9 @@ def main() -> None:
     parser.add_argument("--hoist", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--tools", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--cudnn-spec", type=Path, default=ROOT / "examples/cudnn.spec", help="another spec for cuDNN")
-    parser.add_argument("--rpmrebuild", type=lambda path: Path(path).resolve(), help="rpmrebuild, which adds its jobs")
+    parser.add_argument(
+        "--rpmrebuild", type=lambda path: Path(path).resolve(), help="rpmrebuild.sh, which adds its jobs"
+    )
     parser.add_argument("--runs", type=int, default=3, help="runs of each command, fewer once they pass a minute")
     parser.add_argument("only", nargs="*", metavar="JOB", help="run the jobs whose names hold one of these words")
     arguments = parser.parse_args()
