@@ -242,9 +242,10 @@ impl Header {
             let (value, length) = decoded.ok_or_else(|| invalid("a tag's value lies outside its header"))?;
             unclaimed = unclaimed.checked_sub(length).ok_or_else(|| invalid("a header's values overlap"))?;
             if tag != tag::HEADERSIGNATURES && tag != tag::HEADERIMMUTABLE {
-                let is_lossy = value.texts().iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER));
+                let encoded = &data[offset as usize..][..length];
+                let is_lossy = !value.texts().is_empty() && str::from_utf8(encoded).is_err();
                 header.set(tag, value);
-                header.verbatim.extend(is_lossy.then(|| (tag, data[offset as usize..][..length].to_vec())));
+                header.verbatim.extend(is_lossy.then(|| (tag, encoded.to_vec())));
             }
         }
         Ok((header, bytes))

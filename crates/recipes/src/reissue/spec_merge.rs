@@ -29,13 +29,9 @@ pub fn merge(package: &mut Package, [base, edited]: [&Spec; 2], root: Option<&Pa
     take(&mut package.prefixes, &old.prefixes, &new.prefixes);
     merge_map(&mut package.fields, &old.fields, &new.fields);
     merge_map(&mut package.scripts, &old.scripts, &new.scripts);
-    let mut triggers = package.triggers.clone();
-    triggers.sort_by_key(|trigger| trigger.scope as u8);
-    take(
-        &mut package.triggers,
-        &merge_list(&triggers, &old.triggers, &old.triggers),
-        &merge_list(&triggers, &old.triggers, &new.triggers),
-    );
+    if old.triggers != new.triggers {
+        package.triggers = merge_list(&package.triggers, &old.triggers, &new.triggers);
+    }
     // A spec's changelog ends at an entry that is out of order, though the package's goes on.
     let unread =
         package.changelog.get(old.changelog.len()..).filter(|_| !new.changelog.is_empty()).unwrap_or_default().to_vec();
@@ -52,8 +48,8 @@ pub fn merge(package: &mut Package, [base, edited]: [&Spec; 2], root: Option<&Pa
     package.dependencies = package.dependencies.iter().filter(|item| !is_removed(item)).cloned().collect();
     package.dependencies.extend(new.dependencies.difference(&old.dependencies).filter(is_stated).cloned());
 
-    let unversioned = [&package.name, &package.version, &package.release].into_iter().find(|text| text.contains('%'));
-    if let Some(text) = unversioned {
+    let unexpanded = [&package.name, &package.version, &package.release].into_iter().find(|text| text.contains('%'));
+    if let Some(text) = unexpanded {
         return Err(bad_input!("`{text}` holds a macro that is not defined")
             .at(&edited.main().location)
             .help("define it, or write its value"));
