@@ -102,8 +102,12 @@ fn nccl_is_reissued_for_aarch64() {
 
     let vendors = format!("{}/libnccl-devel-2.29.7-1+cuda13.2.aarch64.rpm", payloads());
     scene.hoist(&["repack", &vendors, "--set", "Release=2", "-o", "repacked"]).ok();
+    // The recipe leaves out the package's directories, and the /bin/sh that rpm found for its script.
+    let format = r"[%{FILEMODES:perms} %{FILEDIGESTS} %{FILENAMES}\n][%{REQUIREFLAGS:deptype} %{REQUIRENEVRS}\n]";
     let facts = |directory| {
-        scene.shell(&format!("rpm -qp -l --requires {directory}/libnccl-devel-2.29.7-2.aarch64.rpm | grep -v ^rpmlib"))
+        scene.shell(&format!(
+            "rpm -qp --qf '{format}' {directory}/*-2.aarch64.rpm | grep -Ev '^(d|rpmlib|auto /bin/sh$)'"
+        ))
     };
     assert_eq!(facts("repacked"), facts("dist"));
     scene.install(Rpm::New, "root", "repacked/*");
