@@ -32,11 +32,7 @@ pub fn candidates(pattern: &str, list: List) -> Result<Vec<String>> {
 /// Whether `text` fits a pattern in which `/` is like any other character.
 pub fn matches(pattern: &str, text: &str) -> bool {
     let pattern = Pattern::new(pattern);
-    if pattern.tokens.is_empty() {
-        pattern.prefix == text
-    } else {
-        text.starts_with(&pattern.prefix) && pattern.matches(text)
-    }
+    if pattern.tokens.is_empty() { pattern.prefix == text } else { pattern.matches(text) }
 }
 
 /// A pattern that matches only `text`.

@@ -32,8 +32,7 @@ impl Original {
     /// `contents` is where its files are kept if they are needed.
     pub fn open(path: &Path, contents: Scratch) -> Result<Self> {
         let reader = Reader::open(path)?;
-        let package = import::import(&reader.header, |index| contents.path().join(index.to_string()));
-        let package = package.map_err(|error| bad_input!("cannot read {}: {}", path.display(), error.message))?;
+        let package = reader.package(|index| contents.path().join(index.to_string()))?;
         Ok(Self { package, header: reader.header.clone(), reader: Some(reader), contents, unpacked: OnceCell::new() })
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hoist_formats::digest::Algorithm;
 use hoist_formats::repodata::{self, Elements, Stored};
-use hoist_formats::rpm::{Reader, import};
+use hoist_formats::rpm::Reader;
 use hoist_model::{Error, Phase, Result, Task, bad_input, failed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -40,9 +40,7 @@ fn load(repodata: &Path) -> Option<Vec<Listed>> {
 pub fn save(listed: &[Listed], repodata: &Path) -> Result<()> {
     let mut bytes = postcard::to_stdvec(listed).map_err(|error| failed!("cannot list the packages: {error}"))?;
     bytes.extend(*seal(&bytes).as_bytes());
-    let mut file = scratch::StagedFile::create(repodata)?;
-    std::io::Write::write_all(&mut file, &bytes)?;
-    file.close()?.publish(&repodata.join(FILE_NAME))
+    scratch::write_whole(&repodata.join(FILE_NAME), &bytes)
 }
 
 /// Gives all packages in the order of their paths, and how many were read.
@@ -84,8 +82,7 @@ pub fn update(engine: &Engine, directory: &Path, repodata: &Path) -> Result<(Vec
 
 fn read(directory: &Path, location: String, state: State, task: &Task) -> Result<Listed> {
     let reader = Reader::open(&directory.join(&location))?;
-    let package = import::import(&reader.header, |_| Default::default());
-    let package = package.map_err(|error| bad_input!("cannot read {}: {}", reader.path.display(), error.message))?;
+    let package = reader.package(|_| Default::default())?;
     let mut whole = Algorithm::Sha256.hasher();
     whole.update(&reader.head()?);
     // A large package's two digests are worth a thread each.

@@ -42,6 +42,12 @@ pub struct Policy {
     pub secrets: Vec<PathBuf>,
 }
 
+impl Policy {
+    pub fn is_secret(&self, path: &Path) -> bool {
+        !self.secrets.is_empty() && path.canonicalize().is_ok_and(|real| self.secrets.contains(&real))
+    }
+}
+
 pub struct Sandbox {
     engine: Arc<Engine>,
     scratch: Scratch,
@@ -135,9 +141,8 @@ impl Sandbox {
         environment
     }
 
-    pub fn is_secret(&self, path: &Path) -> bool {
-        let secrets = &self.engine.sandbox.secrets;
-        !secrets.is_empty() && path.canonicalize().is_ok_and(|real| secrets.contains(&real))
+    pub fn policy(&self) -> &Policy {
+        &self.engine.sandbox
     }
 
     /// The path by which a job can call hoist.

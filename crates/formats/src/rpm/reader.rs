@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::FileExt;
-use hoist_model::{Error, Result, Task, bad_input};
+use hoist_model::{Error, Package, Result, Task, bad_input};
 
 use super::cpio::{self, Member};
 use super::header::{Header, Value};
@@ -67,6 +67,12 @@ impl Reader {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok(Self { header, header_bytes, signature, payload_start, payload_length, path: path.to_owned(), lead, file })
+    }
+
+    /// `place` says where the bytes of the file of some index are, or will be.
+    pub fn package(&self, place: impl Fn(usize) -> PathBuf) -> Result<Package> {
+        import::import(&self.header, place)
+            .map_err(|error| bad_input!("cannot read {}: {}", self.path.display(), error.message))
     }
 
     pub fn is_signed(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Writes an edited package. A tag is taken from the original unless the edit changed what it describes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io::{Read, Seek, Write};
 
 use hoist_model::{Dependency, Package, Relation, Result, Task, TriggerScope};
@@ -135,15 +135,15 @@ pub fn with_new_payload(
     let (fresh, described) = (writer::main_header(&after, &files, options), describe(&after));
     let mut header = edited(original, &describe(before), &described);
     let of_old_files = writer::main_header(before, &Files::of(before), options);
-    let is_of_payload = |tag: &Tag| described.get(*tag).is_none() && header.get(*tag) != fresh.get(*tag);
-    let mut replaced: HashMap<Tag, bool> = fresh.tags().map(|tag| (tag, is_of_payload(&tag))).collect();
+    let mut replaced: BTreeSet<Tag> =
+        fresh.tags().filter(|&tag| described.get(tag).is_none() && header.get(tag) != fresh.get(tag)).collect();
     // With no file left, the new header has none of these.
-    replaced.extend(of_old_files.tags().filter(|&tag| fresh.get(tag).is_none()).map(|tag| (tag, true)));
-    replaced.extend(OTHER_PAYLOAD_TAGS.map(|tag| (tag, true)));
-    replaced.extend(Relation::ALL.into_iter().flat_map(dependency_tags).map(|tag| (tag, true)));
+    replaced.extend(of_old_files.tags().filter(|&tag| fresh.get(tag).is_none()));
+    replaced.extend(OTHER_PAYLOAD_TAGS);
+    replaced.extend(Relation::ALL.into_iter().flat_map(dependency_tags));
     // They describe the original's maker and text.
-    replaced.extend([(tag::RPMVERSION, false), (tag::ENCODING, false)]);
-    replaced.into_iter().filter(|pair| pair.1).for_each(|(tag, _)| header.copy(&fresh, tag));
+    replaced.retain(|&tag| tag != tag::RPMVERSION && tag != tag::ENCODING);
+    replaced.into_iter().for_each(|tag| header.copy(&fresh, tag));
     writer::write_with(header, &after, &files, output, options, task)
 }
 

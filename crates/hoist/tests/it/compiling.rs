@@ -162,17 +162,6 @@ cd -
 /usr/share/{applications,metainfo,pkgconfig}";
     scene.spec(tags, &format!("{install}\n{CHANGELOG}"));
     scene.build(&[]).ok();
-    let sources = format!("_sourcedir {}", scene.at(""));
-    let arguments = [
-        "-bb",
-        "-D",
-        &sources,
-        "-D",
-        "_binary_payload w3.zstdio",
-        "-D",
-        "__brp_strip_comment_note %{nil}",
-        "demo.spec",
-    ];
-    scene.rpm_tool(Rpm::New, "rpmbuild", false, "theirs", &arguments).ok();
+    scene.build_theirs(Rpm::New, "__brp_strip_comment_note %{nil}");
     assert_same_packages(&scene, "dist", "theirs/RPMS", &[ZSTD]);
 }

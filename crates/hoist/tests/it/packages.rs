@@ -97,26 +97,8 @@ fn devices_icons_keys_and_policies_match_rpmbuild() {
         %files\n%dev(c, 195, 255) %attr(660, root, root) /dev/nvidiactl\n%changelog\n* Mon Jan 01 2024 Tests\n- First.";
     scene.spec("Icon: icon.xpm", sections);
     scene.build(&[]).ok();
-    let sources = format!("_sourcedir {}", scene.at(""));
     // conda-forge's rpm is built without SELinux.
-    scene
-        .rpm_tool(
-            Rpm::Old,
-            "rpmbuild",
-            false,
-            "theirs",
-            &[
-                "-bb",
-                "-D",
-                &sources,
-                "-D",
-                "_binary_payload w3.zstdio",
-                "-D",
-                "_target_platform x86_64-vendor-linux",
-                "demo.spec",
-            ],
-        )
-        .ok();
+    scene.build_theirs(Rpm::Old, "_target_platform x86_64-vendor-linux");
     assert_same_packages(&scene, "dist", "theirs/RPMS", &[OLDER_RPM]);
 }
 

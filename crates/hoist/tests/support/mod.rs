@@ -131,6 +131,14 @@ impl Scene {
         Ran::of(command.args(arguments).env("RPM_CONFIGDIR", format!("{}/lib/rpm", rpm.prefix())))
     }
 
+    /// Has rpmbuild build `demo.spec` into `theirs/RPMS`, with hoist's compressor and one more macro.
+    #[track_caller]
+    pub fn build_theirs(&self, rpm: Rpm, definition: &str) {
+        let sources = format!("_sourcedir {}", self.at(""));
+        let arguments = ["-bb", "-D", &sources, "-D", "_binary_payload w3.zstdio", "-D", definition, "demo.spec"];
+        self.rpm_tool(rpm, "rpmbuild", false, "theirs", &arguments).ok();
+    }
+
     /// All files below a directory, hidden ones too, in order.
     pub fn files(&self, directory: &str) -> Vec<String> {
         self.shell(&format!("test ! -d '{directory}' || find '{directory}' ! -type d | LC_ALL=C sort"))

@@ -79,7 +79,7 @@ impl Host for SpecHost {
         let path = Path::new(directory).join(path);
         self.sources
             .find(path.file_name().filter(|_| path.parent() == Some(directory.as_ref()))?.to_str()?)
-            .filter(|found| !self.sandbox.is_secret(found))
+            .filter(|found| !self.engine.sandbox.is_secret(found))
     }
 
     fn environment(&self) -> BTreeMap<String, String> {

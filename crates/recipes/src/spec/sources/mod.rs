@@ -57,14 +57,12 @@ impl Sources {
             }
             None => format!("put it at {}", source.path),
         };
-        let is_secret =
-            |path: &PathBuf| path.canonicalize().is_ok_and(|real| self.engine.sandbox.secrets.contains(&real));
         let obtained = match local {
             Some(path) => checksum.map_or(Ok(()), |checksum| self.engine.verify(&path, checksum)).map(|()| path),
             None if may_download && is_url(&source.origin) => self.download(source, checksum),
             None => Err(bad_input!("{}{} is missing: {}", source.kind.tag(), source.number, redact(&source.origin))),
         };
-        if obtained.as_ref().is_ok_and(is_secret) {
+        if obtained.as_ref().is_ok_and(|path| self.engine.sandbox.is_secret(path)) {
             return Err(bad_input!("{} is a signing key or its passphrase, so no recipe gets it", source.file_name)
                 .at(&source.location));
         }
@@ -144,7 +142,7 @@ pub fn hand_over(sandbox: &Sandbox, from: &Path, view: &Path) -> Result<()> {
         walkdir::WalkDir::new(from).into_iter().filter_entry(|entry| !entry.file_type().is_dir() || !holds_copy(entry))
     {
         let entry = entry.map_err(std::io::Error::from)?;
-        if sandbox.is_secret(entry.path()) {
+        if sandbox.policy().is_secret(entry.path()) {
             continue;
         }
         let inside = entry.path().strip_prefix(from).unwrap_or(Path::new(""));
