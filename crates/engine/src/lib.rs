@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod fetch;
+pub mod import;
 pub mod openpgp;
 pub mod publish;
 pub mod reissue;

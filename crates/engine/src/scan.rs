@@ -1,10 +1,7 @@
 //! Tells what each file is from its first bytes and, for a binary, its headers.
 
-use std::io::Read;
-use std::path::Path;
-
 use hoist_gpu::elf;
-use hoist_model::{Analysis, Binary, BinaryKind, Kind, Package, Phase, Result};
+use hoist_model::{Analysis, Binary, BinaryKind, Content, Kind, Package, Phase, Result};
 use rayon::prelude::*;
 
 use crate::Engine;
@@ -43,7 +40,7 @@ impl Engine {
                 Kind::File(content) if content.path.as_os_str().is_empty() => {}
                 Kind::File(content) => {
                     let is_executable = entry.analysis.is_executable;
-                    entry.analysis = Analysis { is_executable, is_prebuilt, ..analyse(path, &content.path)? };
+                    entry.analysis = Analysis { is_executable, is_prebuilt, ..analyse(path, content)? };
                 }
                 _ => {}
             }
@@ -52,16 +49,14 @@ impl Engine {
     }
 }
 
-/// `name` is the file's installed path, and `path` where its bytes are.
-pub fn analyse(name: &str, path: &Path) -> Result<Analysis> {
+/// `name` is the file's installed path.
+pub fn analyse(name: &str, content: &Content) -> Result<Analysis> {
     let known = |class: &str, media_type| Analysis { class: class.into(), media_type, ..Analysis::default() };
     if let Some(&(_, class, media_type)) = BY_ENDING.iter().find(|row| name.ends_with(row.0)) {
         return Ok(known(class, media_type));
     }
-    let mut file = fs_err::File::open(path)?;
-    let mut head = [0; 512];
-    let length = file.read(&mut head)?;
-    let head = &head[..length];
+    let mut file = content.open()?;
+    let head = &*file.at(0, 512)?.to_vec();
     if head.starts_with(elf::MAGIC) {
         return Ok(elf::read(file).map(of_binary).unwrap_or_default());
     }

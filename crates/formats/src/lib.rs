@@ -1,10 +1,15 @@
 //! Codecs, archive readers, and package readers and writers. Nothing here knows a recipe.
 
 pub mod archive;
+pub mod conda;
+pub mod deb;
 pub mod decode;
 pub mod digest;
 pub mod encode;
+pub mod makeself;
 pub mod payload;
 mod pipeline;
 pub mod repodata;
 pub mod rpm;
+pub mod stanza;
+pub mod wheel;

@@ -249,8 +249,8 @@ impl Piece<'_> {
                 Part::File { length: 0, .. } => {}
                 Part::File { content, offset, length } => {
                     let mut file = fs_err::File::open(&content.path)?;
-                    if offset > 0 {
-                        file.seek(io::SeekFrom::Start(offset))?;
+                    if content.offset + offset > 0 {
+                        file.seek(io::SeekFrom::Start(content.offset + offset))?;
                     }
                     // The bare file reads into spare capacity without clearing it first.
                     let problem = match file.file().take(length).read_to_end(plain) {

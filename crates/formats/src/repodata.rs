@@ -30,7 +30,7 @@ pub struct Stored<'a> {
 }
 
 /// Text in an element or an attribute. XML cannot hold most control characters at all.
-struct Text<'a>(&'a str);
+pub struct Text<'a>(pub &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

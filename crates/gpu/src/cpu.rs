@@ -12,6 +12,17 @@ pub fn family(arch: &str) -> &str {
     }
 }
 
+/// The name that rpm and the kernel have for a CPU that Debian, conda or NVIDIA call otherwise.
+pub fn usual_name(name: &str) -> String {
+    match name.to_ascii_lowercase().as_str() {
+        "amd64" | "x86-64" => "x86_64",
+        "arm64" | "sbsa" => "aarch64",
+        "ppc64el" => "ppc64le",
+        same => same,
+    }
+    .to_owned()
+}
+
 /// Refuses a package whose binaries are all for another CPU.
 pub fn check(package: &Package) -> Result<()> {
     // Firmware runs on a device, whatever CPU that has.

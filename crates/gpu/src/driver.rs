@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hoist_model::{Binary, Dependency, Entry, Package, Relation, Reporter, Result, Sense, failed};
+use hoist_model::{Binary, Dependency, Entry, Package, Relation, Reporter, Result, Sense, failed, paths};
 
 /// The libraries that come with the driver.
 pub struct DriverLibraries(Vec<String>);
@@ -16,14 +16,14 @@ impl DriverLibraries {
     }
 
     /// Takes a soname, or a capability such as `libcuda.so.1()(64bit)`.
-    fn includes(&self, soname: &str) -> bool {
+    pub fn includes(&self, soname: &str) -> bool {
         let follows = |rest: &str| rest.is_empty() || rest.starts_with(['.', '(']);
         self.0.iter().any(|name| soname.strip_prefix(name.as_str()).is_some_and(follows))
     }
 
     /// A real driver library needs libc at least.
-    fn is_stub(&self, path: &str, binary: &Binary) -> bool {
-        is_stub_directory(path.rsplit_once('/').map_or("", |parts| parts.0))
+    pub fn is_stub(&self, path: &str, binary: &Binary) -> bool {
+        is_stub_directory(paths::parent(path))
             || binary.needed.is_empty() && binary.soname.as_ref().is_some_and(|soname| self.includes(soname))
     }
 
@@ -52,7 +52,7 @@ impl DriverLibraries {
     }
 }
 
-fn is_stub_directory(directory: &str) -> bool {
+pub fn is_stub_directory(directory: &str) -> bool {
     directory.trim_end_matches('/').rsplit('/').next() == Some("stubs")
 }
 

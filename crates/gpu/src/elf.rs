@@ -46,7 +46,7 @@ pub fn sections(file: impl Read + Seek) -> Option<Vec<(String, Range<u64>)>> {
     }
 }
 
-fn parse<'a>(data: impl ReadRef<'a>) -> Option<Binary> {
+pub(crate) fn parse<'a>(data: impl ReadRef<'a>) -> Option<Binary> {
     match FileKind::parse(data).ok()? {
         FileKind::Elf32 => parse_class::<elf::FileHeader32<Endianness>>(data),
         FileKind::Elf64 => parse_class::<elf::FileHeader64<Endianness>>(data),
@@ -55,7 +55,7 @@ fn parse<'a>(data: impl ReadRef<'a>) -> Option<Binary> {
     .ok()
 }
 
-fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -109,6 +109,7 @@ fn read_dynamic<'a, Elf: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
             elf::DT_NEEDED => binary.needed.push(text(table.string(entry)?)),
             elf::DT_SONAME => binary.soname = Some(text(table.string(entry)?)),
             elf::DT_RPATH | elf::DT_RUNPATH => {
+                binary.has_runpath |= entry.tag == elf::DT_RUNPATH;
                 binary.run_path.extend(text(table.string(entry)?).split(':').map(String::from));
             }
             elf::DT_DEBUG => binary.has_debug_entry = true,

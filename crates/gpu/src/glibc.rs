@@ -14,6 +14,17 @@ pub fn needed(binary: &Binary) -> Option<&str> {
         .max_by(|left, right| compare_versions(left, right))
 }
 
+/// The newest of the versions of libstdc++ among these, without its `GLIBCXX_`.
+pub fn newest_glibcxx<'a>(versions: impl Iterator<Item = &'a String>) -> Option<&'a str> {
+    let numbers = versions.filter_map(|version| version.strip_prefix("GLIBCXX_"));
+    numbers.filter(|number| number.starts_with('3')).max_by(|left, right| compare_versions(left, right))
+}
+
+/// The oldest libstdc++ that loads the binary.
+pub fn needed_glibcxx(binary: &Binary) -> Option<&str> {
+    newest_glibcxx(binary.needed_versions.iter().filter(|need| !need.weak).map(|need| &need.version))
+}
+
 pub fn check(packages: &[Package], distribution: &Distribution) -> Result<()> {
     let Some(limit) = &distribution.glibc else { return Ok(()) };
     let binaries = packages.iter().flat_map(|package| {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use hoist_recipes::spec::Setting;
 
-use crate::commands::{build, cache, repack, repo, show};
+use crate::commands::{build, cache, check, diff, inspect, probe, repack, repo, show};
 
 /// Packages the GPU software stack.
 #[derive(Parser)]
@@ -24,6 +24,14 @@ pub enum Command {
     Build(build::Arguments),
     /// Say what a recipe means for a target: packages, sources, dependencies, steps
     Show(show::Arguments),
+    /// List the CPU, CUDA release, GPU code and libraries of a package, an archive, a directory or a binary
+    Inspect(inspect::Arguments),
+    /// Say whether packages will run on each class of nodes
+    Check(check::Arguments),
+    /// Say what changed between two packages, GPU support included
+    Diff(diff::Arguments),
+    /// Describe this machine as a node class for the site file
+    Probe(probe::Arguments),
     /// Reissue finished RPMs with other tags, dependencies, scriptlets or files
     Repack(repack::Arguments),
     /// Sign finished RPMs in place

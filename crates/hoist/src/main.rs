@@ -10,6 +10,7 @@ mod setup;
 mod signing;
 mod site;
 mod uncompress;
+mod verdicts;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -44,6 +45,10 @@ fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Build(arguments) => commands::build::run(&arguments, &cli.shared),
         Command::Show(arguments) => commands::show::run(&arguments, &cli.shared),
+        Command::Inspect(arguments) => commands::inspect::run(&arguments, &cli.shared),
+        Command::Check(arguments) => commands::check::run(&arguments, &cli.shared),
+        Command::Diff(arguments) => commands::diff::run(&arguments, &cli.shared),
+        Command::Probe(arguments) => commands::probe::run(&arguments, &cli.shared),
         Command::Cache(arguments) => commands::cache::run(&arguments, &cli.shared),
         Command::Repack(arguments) => commands::repack::run(&arguments, &cli.shared),
         Command::Sign(arguments) => commands::repack::sign(&arguments, &cli.shared),

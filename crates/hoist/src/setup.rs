@@ -102,9 +102,9 @@ pub fn engine(
 }
 
 /// For a command that builds no recipe.
-pub fn plain_engine(shared: &Shared, site: &Site, signing: &Signing) -> Result<Arc<Engine>> {
+pub fn plain_engine(shared: &Shared, site: &Site, signing: Option<&Signing>) -> Result<Arc<Engine>> {
     let console = Console::new(if shared.quiet { Style::Quiet } else { Style::Progress });
-    engine(shared, &Confining::default(), site, Some(signing), fetch::Policy::default(), console.reporter())
+    engine(shared, &Confining::default(), site, signing, fetch::Policy::default(), console.reporter())
 }
 
 pub fn use_threads(count: usize) {
@@ -117,10 +117,28 @@ pub fn while_building<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> R
     catch_signals()?;
     engine.cache.sweep();
     let outcome = work();
+    trim(engine);
+    outcome
+}
+
+/// The same for a command that only reads. It leaves the cache alone unless it had to unpack something there.
+pub fn while_reading<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let unpacked =
+        || fs_err::metadata(engine.cache.directory(cache::Bucket::Unpacked)).and_then(|found| found.modified()).ok();
+    use_threads(engine.threads);
+    catch_signals()?;
+    let (before, outcome) = (unpacked(), work());
+    if unpacked() != before {
+        engine.cache.sweep();
+        trim(engine);
+    }
+    outcome
+}
+
+fn trim(engine: &Engine) {
     if let Err(error) = engine.cache.trim(engine.cache.limit) {
         engine.reporter.warn(&error);
     }
-    outcome
 }
 
 /// Turns a signal into an error at the next report of progress, so that all is cleared up on the way out.
@@ -143,6 +161,15 @@ fn catch_signals() -> io::Result<()> {
         std::process::exit(INTERRUPTED_STATUS.into());
     });
     Ok(())
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&(serde_json::to_string_pretty(value).map_err(|error| hoist_model::failed!("{error}"))? + "\n"))
+}
+
+/// Writes a report that quotes from other people's files, which must not be able to steer a terminal.
+pub fn print_report(text: &str) -> Result<()> {
+    print(&text.replace(|next: char| next.is_control() && next != '\n', "\u{fffd}"))
 }
 
 /// Writes a result. A reader that has had enough, as `head` has, is no error.

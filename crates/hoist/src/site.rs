@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use hoist_gpu::check::Waiver;
+use hoist_gpu::knowledge::{Knowledge, Tables};
+use hoist_gpu::node::Node;
 use hoist_model::{Distribution, Location, Result, bad_input, text};
 
 const DEFAULT_NAME: &str = "site.toml";
@@ -22,6 +25,9 @@ pub struct Site {
     pub gpg_key: Option<String>,
     pub driver_libraries: Vec<String>,
     pub distributions: BTreeMap<String, Distribution>,
+    nodes: BTreeMap<String, Node>,
+    pub waivers: Vec<Waiver>,
+    gpu: Tables,
 }
 
 impl Site {
@@ -37,5 +43,13 @@ impl Site {
         })?;
         site.bind.iter_mut().chain(&mut site.sign_key).for_each(|bound| *bound = path.with_file_name("").join(&*bound));
         Ok(site)
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.nodes.iter().map(|(name, node)| Node { name: name.clone(), ..node.clone() }).collect()
+    }
+
+    pub fn knowledge(&self) -> Knowledge {
+        Knowledge::with(self.gpu.clone(), &self.driver_libraries)
     }
 }

@@ -37,6 +37,8 @@ pub struct Binary {
     pub soname: Option<String>,
     pub needed: Vec<String>,
     pub run_path: Vec<String>,
+    /// The run path is a `DT_RUNPATH`, which `LD_LIBRARY_PATH` overrides, and not a `DT_RPATH`.
+    pub has_runpath: bool,
     /// Symbol versions that it defines, each after the name of its library.
     pub defined_versions: Vec<(String, String)>,
     pub needed_versions: Vec<VersionNeed>,

@@ -2,21 +2,25 @@
 
 mod binary;
 mod compression;
+mod content;
 mod dependency;
 mod distribution;
 mod error;
 mod event;
 mod package;
+pub mod paths;
 pub mod text;
 mod tree;
 
 pub use binary::{Binary, BinaryKind, VersionNeed};
 pub use compression::{Codec, Compression};
+pub use content::{Content, Window};
 pub use dependency::{Dependency, Relation, Sense, compare_versions};
 pub use distribution::Distribution;
 pub use error::{Diagnostic, Error, ErrorKind, Location, Result};
 pub use event::{Event, INTERRUPTED, Observer, Phase, Reporter, Task, check_interrupt};
 pub use package::{
-    ChangelogEntry, Field, Hook, Package, PolicyModule, Script, SourceListing, Translation, Trigger, TriggerScope,
+    ChangelogEntry, Dialect, Field, Hook, Package, PolicyModule, Script, SourceListing, Translation, Trigger,
+    TriggerScope,
 };
-pub use tree::{Analysis, Content, Entry, FileFlags, Kind, Tree};
+pub use tree::{Analysis, Entry, FileFlags, Kind, Tree};

@@ -185,8 +185,17 @@ pub struct SourceListing {
     pub recipe: Option<String>,
 }
 
+/// Whose names a package's dependencies use, and whose arguments its scripts expect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Rpm,
+    Deb,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Package {
+    pub dialect: Dialect,
     pub name: String,
     pub epoch: Option<u32>,
     pub version: String,

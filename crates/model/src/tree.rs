@@ -1,20 +1,11 @@
 //! A package's files as a manifest. Splitting or renaming one copies nothing.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Binary, Dependency};
+use crate::{Binary, Content, Dependency};
 
 /// Entries by their installed paths, in byte order, which is the order of every output.
 pub type Tree = BTreeMap<String, Entry>;
-
-/// A handle to a file's bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Content {
-    pub path: PathBuf,
-    pub size: u64,
-    /// Equal for entries that are hard links to each other.
-    pub link_group: Option<(u64, u64)>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {

@@ -36,6 +36,11 @@ impl Original {
         Ok(Self { package, header: reader.header.clone(), reader: Some(reader), contents, unpacked: OnceCell::new() })
     }
 
+    /// The package, and what must be kept for as long as its files are needed.
+    pub fn into_parts(self) -> (Package, Scratch) {
+        (self.package, self.contents)
+    }
+
     pub fn compression(&self) -> Compression {
         import::compression(&self.header)
     }

@@ -102,7 +102,7 @@ mod tests {
             path().prop_map(MemberKind::HardLink),
         ];
         let member = |(path, kind)| Packed {
-            member: Member { index: 0, path, kind, mode: 0, mtime: 0 },
+            member: Member { index: 0, path, kind, mode: 0, mtime: 0, owners: None },
             offset: 0,
             hash: [0; 32],
         };

@@ -1,11 +1,10 @@
 //! A decoded archive as one file: the members' bytes, a manifest, the manifest's length, and a seal over it.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError, mpsc::Sender};
 
 use fs_err::os::unix::fs::FileExt;
-use hoist_formats::archive::{Format, Member, MemberKind};
+use hoist_formats::archive::{Archive, Member, MemberKind};
 use hoist_formats::digest::for_each_chunk;
 use hoist_formats::payload;
 use hoist_model::{Compression, Result, Task, bad_input, failed};
@@ -13,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::head_start::Piece;
 
+/// A part of each key, so that a pack of another layout is never found.
+pub const LAYOUT: &str = "hoist pack 2";
 const MOST_MEMBERS: usize = 5_000_000;
 const MOST_BYTES: u64 = 1 << 40;
 const TRAILER_LENGTH: u64 = 8 + blake3::OUT_LEN as u64;
@@ -58,8 +59,7 @@ impl Pack {
 
     /// Large files are offered to `ahead` as they come, in the pieces of its compression.
     pub fn create(
-        archive: &Path,
-        format: Format,
+        archive: &Archive,
         threads: usize,
         file: &fs_err::File,
         key: &blake3::Hash,
@@ -74,7 +74,7 @@ impl Pack {
             if packed.offset.saturating_add(size) >= MOST_BYTES || packed.member.index >= MOST_MEMBERS {
                 return Err(bad_input!(
                     "{} holds over 1 TiB or {MOST_MEMBERS} members, the limits for an archive",
-                    archive.display()
+                    archive.name.display()
                 ));
             }
             let ahead = ahead.as_ref().filter(|ahead| payload::has_own_pieces(size, ahead.0));
@@ -95,12 +95,12 @@ impl Pack {
             members.lock().unwrap_or_else(PoisonError::into_inner).push(packed);
             Ok(())
         };
-        format.read(archive, threads, task, &add)?;
+        archive.read(threads, task, &add)?;
 
         let mut members = members.into_inner().unwrap_or_else(PoisonError::into_inner);
         members.sort_by_key(|packed| packed.member.index);
-        let mut tail =
-            postcard::to_stdvec(&members).map_err(|error| failed!("cannot list {}: {error}", archive.display()))?;
+        let mut tail = postcard::to_stdvec(&members)
+            .map_err(|error| failed!("cannot list {}: {error}", archive.name.display()))?;
         let seal = blake3::keyed_hash(key.as_bytes(), &tail);
         tail.extend((tail.len() as u64).to_le_bytes());
         tail.extend(seal.as_bytes());

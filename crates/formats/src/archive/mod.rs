@@ -5,9 +5,9 @@ mod tar;
 mod zip;
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use hoist_model::{Codec, Error, Result, Task, bad_input};
+use hoist_model::{Codec, Content, Error, Result, Task, bad_input};
 use serde::{Deserialize, Serialize};
 
 use crate::decode;
@@ -33,45 +33,64 @@ pub struct Member {
     pub kind: MemberKind,
     pub mode: u32,
     pub mtime: u64,
+    /// The names of its user and group, unless both are root or unnamed.
+    pub owners: Option<[String; 2]>,
 }
 
 /// Receives each member with its bytes, perhaps from several threads at once.
 pub type Visitor<'a> = &'a (dyn Fn(Member, &mut dyn Read) -> Result<()> + Sync);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+enum Format {
     Tar { decodes_in_parallel: bool },
     Zip,
 }
 
-impl Format {
-    /// Tells the format from the file's first bytes. Anything compressed is taken for a tar.
-    pub fn of(path: &Path) -> Result<Option<Self>> {
-        let mut head = Vec::new();
-        fs_err::File::open(path)?.take(512).read_to_end(&mut head)?;
-        let is_tar = decode::detect(&head) != Codec::None || head.get(257..262) == Some(b"ustar");
-        Ok(match head.as_slice() {
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Self::Zip),
-            _ => is_tar.then(|| Self::Tar { decodes_in_parallel: decode::is_parallel(&head) }),
-        })
+pub struct Archive {
+    /// All of a file, or the part of it that is a deb's data or an installer's payload.
+    pub content: Content,
+    /// What an error calls it.
+    pub name: PathBuf,
+    format: Format,
+}
+
+impl Archive {
+    /// `None` if the file is no archive that hoist reads.
+    pub fn at(path: &Path) -> Result<Option<Self>> {
+        Self::within(Content::of_file(path)?, path)
     }
 
-    pub fn keeps_all_threads_busy(self) -> bool {
-        self != Self::Tar { decodes_in_parallel: false }
+    /// Tells the format from the first bytes. Anything compressed is taken for a tar.
+    pub fn within(content: Content, name: &Path) -> Result<Option<Self>> {
+        let mut window = content.open()?;
+        let head = window.at(0, 512)?;
+        let is_tar = decode::detect(head) != Codec::None || head.get(257..262) == Some(b"ustar");
+        let format = match head {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Format::Zip),
+            _ => is_tar.then(|| Format::Tar { decodes_in_parallel: decode::is_parallel(head) }),
+        };
+        Ok(format.map(|format| Self { content, name: name.to_owned(), format }))
+    }
+
+    pub fn keeps_all_threads_busy(&self) -> bool {
+        self.format != Format::Tar { decodes_in_parallel: false }
     }
 
     /// Visits every member, and checks the archive's own checksums. Progress is in bytes of the file.
-    pub fn read(self, path: &Path, threads: usize, task: &Task, visit: Visitor) -> Result<()> {
+    pub fn read(&self, threads: usize, task: &Task, visit: Visitor) -> Result<()> {
         // A reader's complaint is about the archive, wherever it surfaces; the visitor's own errors pass unchanged.
         let visit = |member: Member, data: &mut dyn Read| {
             let left = if let MemberKind::File { size } = member.kind { size } else { 0 };
-            visit(member, &mut MemberData { data, left, archive: path })
+            visit(member, &mut MemberData { data, left, archive: &self.name })
         };
-        match self {
-            Self::Tar { decodes_in_parallel } => tar::read(path, threads, decodes_in_parallel, task, &visit),
-            Self::Zip => zip::read(path, task, &visit),
+        let file = self.content.open()?;
+        match self.format {
+            Format::Tar { decodes_in_parallel } => {
+                tar::read(file, &self.name, threads, decodes_in_parallel, task, &visit)
+            }
+            Format::Zip => zip::read(file, task, &visit),
         }
-        .map_err(|error| damaged(path, error))
+        .map_err(|error| damaged(&self.name, error))
     }
 }
 

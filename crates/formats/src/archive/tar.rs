@@ -3,14 +3,20 @@
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use hoist_model::{Task, bad_input};
+use hoist_model::{Task, Window, bad_input};
 use tar::EntryType;
 
 use super::{Member, MemberKind, Visitor, read_ahead::ReadAhead};
 use crate::decode;
 
-pub fn read(path: &Path, threads: usize, decodes_in_parallel: bool, task: &Task, visit: Visitor) -> io::Result<()> {
-    let file = fs_err::File::open(path).map_err(hoist_model::Error::from)?;
+pub fn read(
+    file: Window,
+    path: &Path,
+    threads: usize,
+    decodes_in_parallel: bool,
+    task: &Task,
+    visit: Visitor,
+) -> io::Result<()> {
     let decoder = decode::reader(BufReader::with_capacity(256 << 10, Reported { file, task }), threads)?;
     std::thread::scope(|scope| {
         if threads > 1 && !decodes_in_parallel {
@@ -53,7 +59,12 @@ fn read_members(input: impl Read, path: &Path, visit: Visitor) -> io::Result<()>
                 mtime = value.parse::<f64>().map_or(mtime, |seconds| seconds as u64);
             }
         }
-        visit(Member { index, path: name, kind, mode: entry.header().mode()?, mtime }, &mut entry)?;
+        let header = entry.header();
+        let names =
+            [header.username(), header.groupname()].map(|name| name.ok().flatten().filter(|name| !name.is_empty()));
+        let owners = Some(names.map(|name| name.unwrap_or("root"))).filter(|names| *names != ["root"; 2]);
+        let (mode, owners) = (header.mode()?, owners.map(|names| names.map(String::from)));
+        visit(Member { index, path: name, kind, mode, mtime, owners }, &mut entry)?;
     }
     // The codec's checksum comes after the last member.
     let mut rest = archive.into_inner().take(64 << 20);
@@ -61,7 +72,7 @@ fn read_members(input: impl Read, path: &Path, visit: Visitor) -> io::Result<()>
 }
 
 struct Reported<'a> {
-    file: fs_err::File,
+    file: Window,
     task: &'a Task,
 }
 

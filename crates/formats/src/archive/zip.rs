@@ -1,19 +1,15 @@
 //! Zip, whose members decode independently, so in parallel.
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
 
-use fs_err::os::unix::fs::FileExt;
-use hoist_model::Task;
+use hoist_model::{Task, Window};
 use rayon::prelude::*;
 use zip::{ExtraField, ZipArchive, read::ZipFile};
 
 use super::{Member, MemberKind, Visitor};
 
-pub fn read(path: &Path, task: &Task, visit: Visitor) -> io::Result<()> {
-    let file = fs_err::File::open(path).map_err(hoist_model::Error::from)?;
-    let length = file.metadata()?.len();
-    let archive = ZipArchive::new(Cursor::new(&file, length))?;
+pub fn read(file: Window, task: &Task, visit: Visitor) -> io::Result<()> {
+    let archive = ZipArchive::new(Cursor::new(&file))?;
     let mut order: Vec<usize> = (0..archive.len()).collect();
     // Largest first, so that no thread is left alone with a large member at the end.
     order.sort_by_cached_key(|&index| std::cmp::Reverse(archive.by_index_data(index).map_or(0, |entry| entry.size())));
@@ -31,7 +27,7 @@ pub fn read(path: &Path, task: &Task, visit: Visitor) -> io::Result<()> {
         let usual_mode = if entry.is_dir() { 0o755 } else { 0o644 };
         let mode = entry.unix_mode().filter(|mode| mode & 0o777 != 0).unwrap_or(usual_mode);
         let path = entry.name_raw().to_vec();
-        visit(Member { index, path, kind, mode, mtime: mtime(&entry).unwrap_or(0) }, &mut entry)?;
+        visit(Member { index, path, kind, mode, mtime: mtime(&entry).unwrap_or(0), owners: None }, &mut entry)?;
         Ok(task.advance(entry.compressed_size())?)
     })
 }
@@ -52,60 +48,33 @@ fn mtime(entry: &ZipFile<Cursor>) -> Option<u64> {
 }
 
 /// A buffered position in a shared file. Each thread reads through its own clone.
-struct Cursor<'a>(BufReader<Position<'a>>);
+struct Cursor(BufReader<Window>);
 
-#[derive(Clone)]
-struct Position<'a> {
-    file: &'a fs_err::File,
-    length: u64,
-    offset: u64,
-}
-
-impl<'a> Cursor<'a> {
-    fn new(file: &'a fs_err::File, length: u64) -> Self {
-        Self(BufReader::with_capacity(32 << 10, Position { file, length, offset: 0 }))
+impl Cursor {
+    fn new(file: &Window) -> Self {
+        Self(BufReader::with_capacity(32 << 10, file.part(0, u64::MAX)))
     }
 }
 
-impl Clone for Cursor<'_> {
+impl Clone for Cursor {
     /// The zip crate seeks before it reads, so the clone need not keep the position.
     fn clone(&self) -> Self {
-        Self::new(self.0.get_ref().file, self.0.get_ref().length)
+        Self::new(self.0.get_ref())
     }
 }
 
-impl Read for Cursor<'_> {
+impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer)
     }
 }
 
-impl Seek for Cursor<'_> {
+impl Seek for Cursor {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.0.seek(to)
     }
 
     fn stream_position(&mut self) -> io::Result<u64> {
         self.0.stream_position()
-    }
-}
-
-impl Read for Position<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read_at(buffer, self.offset)?;
-        self.offset += length as u64;
-        Ok(length)
-    }
-}
-
-impl Seek for Position<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let offset = match to {
-            SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::End(step) => self.length.checked_add_signed(step),
-            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
-        };
-        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.offset)
     }
 }

@@ -165,6 +165,7 @@ fn tree(header: &Header, place: impl Fn(usize) -> PathBuf) -> Result<Tree> {
             device @ (0o02 | 0o06) => Kind::Device { block: device == 0o06, major, minor },
             _ => Kind::File(Content {
                 path: links[index].map(|(first, _)| place(first)).unwrap_or_default(),
+                offset: 0,
                 size: file_size(header, index),
                 link_group: links[index].filter(|set| set.1 > 1).map(|(first, _)| (0, first as u64)),
             }),

@@ -11,7 +11,7 @@ use hoist_engine::publish::RpmSettings;
 use hoist_engine::scratch::FinishedFile;
 use hoist_engine::{Engine, fetch};
 use hoist_formats::rpm;
-use hoist_gpu::driver::DriverLibraries;
+use hoist_gpu::knowledge::Knowledge;
 use hoist_model::{Compression, Distribution, Package, Result, bad_input, check_interrupt};
 use hoist_recipes::Distributions;
 use hoist_recipes::spec::{Build, Purpose, Recipe, Request, StepOutput};
@@ -94,7 +94,7 @@ struct Output {
 struct Run<'a> {
     arguments: &'a Arguments,
     engine: Arc<Engine>,
-    driver: DriverLibraries,
+    knowledge: Knowledge,
     outputs: Vec<Output>,
 }
 
@@ -140,12 +140,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         fetch,
         console.reporter(),
     )?;
-    let mut run = Run {
-        arguments,
-        engine: engine.clone(),
-        driver: DriverLibraries::with(&site.driver_libraries),
-        outputs: Vec::new(),
-    };
+    let mut run = Run { arguments, engine: engine.clone(), knowledge: site.knowledge(), outputs: Vec::new() };
     setup::while_building(&engine, || {
         for (index, path) in arguments.inputs.iter().enumerate() {
             let input = Input::open(&engine, path)?;
@@ -229,7 +224,7 @@ impl Run<'_> {
             packages.iter().try_for_each(hoist_gpu::cpu::check)?;
         }
         hoist_gpu::glibc::check(packages, distribution)?;
-        self.driver.apply(packages, &self.engine.reporter)
+        self.knowledge.driver.apply(packages, &self.engine.reporter)
     }
 
     fn add(&mut self, input: usize, distribution: &Distribution, packages: &[Package], files: Vec<FinishedFile>) {

@@ -20,7 +20,7 @@ pub struct Input {
 
 impl Input {
     pub fn open(engine: &Engine, path: &Path) -> Result<Self> {
-        if setup::existing(path)?.is_dir() || hoist_formats::archive::Format::of(path)?.is_some() {
+        if setup::existing(path)?.is_dir() || hoist_formats::archive::Archive::at(path)?.is_some() {
             return Err(bad_input!("{} is not a recipe", path.display()).help("give a spec or a .src.rpm"));
         }
         if !rpm::is_rpm(path) {

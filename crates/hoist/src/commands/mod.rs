@@ -2,7 +2,11 @@
 
 pub mod build;
 pub mod cache;
+pub mod check;
+pub mod diff;
 mod input;
+pub mod inspect;
+pub mod probe;
 pub mod repack;
 pub mod repo;
 pub mod show;

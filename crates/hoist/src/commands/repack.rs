@@ -87,7 +87,8 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     let site = Site::read(shared.site.as_deref())?;
-    let (engine, trusted) = (setup::plain_engine(shared, &site, &arguments.signing)?, trusted_keys(&arguments.verify)?);
+    let (engine, trusted) =
+        (setup::plain_engine(shared, &site, Some(&arguments.signing))?, trusted_keys(&arguments.verify)?);
     let driver = DriverLibraries::with(&site.driver_libraries);
     let inputs: Vec<_> = arguments.inputs.iter().map(PathBuf::from).collect();
     setup::while_building(&engine, || {
@@ -182,7 +183,8 @@ fn verify(engine: &Engine, original: &Original, trusted: Option<&TrustedKeys>) -
 
 pub fn sign(arguments: &SignArguments, shared: &Shared) -> Result<()> {
     let site = Site::read(shared.site.as_deref())?;
-    let (engine, trusted) = (setup::plain_engine(shared, &site, &arguments.signing)?, trusted_keys(&arguments.verify)?);
+    let (engine, trusted) =
+        (setup::plain_engine(shared, &site, Some(&arguments.signing))?, trusted_keys(&arguments.verify)?);
     if engine.signing_key.is_none() {
         return Err(bad_input!("there is no key to sign with").help("pass --sign-key FILE or --gpg-key KEY"));
     }

@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     let own_url = own_url.ok_or_else(|| {
         bad_input!("{} is not a directory", directory.display()).help("give the one that holds the packages")
     })?;
-    let engine = setup::plain_engine(shared, &Site::read(shared.site.as_deref())?, &arguments.signing)?;
+    let engine = setup::plain_engine(shared, &Site::read(shared.site.as_deref())?, Some(&arguments.signing))?;
     let repository = setup::while_building(&engine, || engine.write_repository(&directory))?;
 
     let is_signed = engine.signing_key.is_some();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use hoist_engine::fetch;
 use hoist_engine::sandbox::BUILD_DIRECTORY;
-use hoist_model::{Dependency, Field, Relation, Result, failed};
+use hoist_model::{Dependency, Field, Relation, Result};
 use hoist_recipes::Distributions;
 use hoist_recipes::spec::{Need, Purpose, Recipe};
 use hoist_spec::Subpackage;
@@ -92,10 +92,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     if let Err(problem) = recipe.check_buildable() {
         engine.reporter.warn(&problem);
     }
-    setup::print(&match shared.json {
-        true => serde_json::to_string_pretty(&plan).map_err(|error| failed!("{error}"))? + "\n",
-        false => as_text(&plan),
-    })
+    if shared.json { setup::print_json(&plan) } else { setup::print(&as_text(&plan)) }
 }
 
 fn texts<'a>(dependencies: impl Iterator<Item = &'a Dependency>) -> Vec<String> {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hoist_engine::scratch::Scratch;
 use hoist_engine::{Engine, unpack};
-use hoist_formats::archive::{Format, MemberKind};
+use hoist_formats::archive::{Archive, MemberKind};
 use hoist_model::{Result, Task, bad_input};
 use hoist_recipes::spec::Setting;
 
@@ -64,10 +64,10 @@ impl SpecSource {
 
 /// Of several specs, takes the one nearest the top, if there is just one such.
 fn extract_spec(archive: &Path, directory: &Path, threads: usize) -> Result<PathBuf> {
-    let format = Format::of(archive)?
+    let opened = Archive::at(archive)?
         .ok_or_else(|| bad_input!("{} is not an archive", archive.display()).help("use -b for a spec"))?;
     let found = Mutex::new(Vec::new());
-    format.read(archive, threads, &Task::default(), &|member, data| {
+    opened.read(threads, &Task::default(), &|member, data| {
         let path = PathBuf::from(OsStr::from_bytes(&member.path));
         let is_spec = path.extension().is_some_and(|extension| extension == "spec") || path.ends_with("Specfile");
         if is_spec && matches!(member.kind, MemberKind::File { size: ..0x100_0000 }) {

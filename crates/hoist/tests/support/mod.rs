@@ -1,6 +1,7 @@
 //! A private directory in which to run hoist and the tools that judge it.
 
 pub mod compare;
+pub mod cuobjdump;
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
@@ -12,6 +13,11 @@ pub const PREAMBLE: &str = "Name: demo\nVersion: 1\nRelease: 1%{?dist}\nSummary:
 
 pub fn project(path: &str) -> String {
     format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Where `tests/install-tools` put the judges.
+pub fn tools() -> String {
+    std::env::var("HOIST_TOOLS").expect("run the tests with tests/run, which installs what they need")
 }
 
 /// One of the two releases of rpm that judge.
@@ -27,7 +33,7 @@ impl Rpm {
     pub fn prefix(self) -> String {
         match self {
             Self::Old => "/usr".into(),
-            Self::New => std::env::var("HOIST_TOOLS").expect("run the tests with tests/run, which installs rpm 4.20.1"),
+            Self::New => tools(),
         }
     }
 
@@ -76,7 +82,7 @@ impl Scene {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.path()).env_clear().stdin(std::process::Stdio::null());
         command.env("PATH", "/usr/bin:/bin:/usr/sbin").env("LANG", "C.UTF-8").env("HOME", self.path("home"));
-        command.env("HOIST_CACHE", self.path("cache")).env("HOIST", HOIST);
+        command.env("HOIST_CACHE", self.path("cache")).env("HOIST", HOIST).env("TOOLS", tools());
         command
     }
 
@@ -86,6 +92,11 @@ impl Scene {
 
     pub fn hoist(&self, arguments: &[&str]) -> Ran {
         self.run(HOIST, arguments)
+    }
+
+    /// Runs a command line that has no quotes.
+    pub fn line(&self, words: &str) -> Ran {
+        self.hoist(&Vec::from_iter(words.split_ascii_whitespace()))
     }
 
     pub fn build(&self, options: &[&str]) -> Ran {
@@ -187,6 +198,20 @@ impl Ran {
     #[track_caller]
     pub fn ok(self) -> Self {
         self.ends(0, &[])
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}{}", self.stdout, self.stderr))
+    }
+
+    /// Checks that the result holds each of `words`.
+    #[track_caller]
+    pub fn prints(self, words: &[&str]) -> Self {
+        for word in words {
+            assert!(self.stdout.contains(word), "`{word}` is not in:\n{}", self.stdout);
+        }
+        self
     }
 
     /// Checks the exit status, and that the messages hold each of `words`.

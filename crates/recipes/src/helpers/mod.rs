@@ -76,7 +76,7 @@ fn compiled_files(root: &Path) -> Result<Vec<Compiled>> {
     let files: Vec<_> =
         walk(root).filter(|entry| entry.file_type().is_file() && !entry.path().starts_with(&debug_files)).collect();
     let examine = |entry: &walkdir::DirEntry| {
-        let analysis = scan::analyse(&entry.path().to_string_lossy(), entry.path())?;
+        let analysis = scan::analyse(&entry.path().to_string_lossy(), &hoist_model::Content::of_file(entry.path())?)?;
         let Some(binary) = analysis.binary.filter(|binary| binary.cpu.is_some()) else { return Ok(None) };
         let metadata = fs_err::metadata(entry.path())?;
         let is_prebuilt = prebuilt.includes(entry.path(), &binary)?;

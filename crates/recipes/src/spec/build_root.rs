@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hoist_model::{Content, Entry, Kind, Result, failed};
+use hoist_model::{Entry, Kind, Result, failed};
 
 const MOST_SYMLINKS: usize = 40;
 
@@ -126,23 +126,5 @@ impl BuildRoot {
 
 /// `None` for a socket, which no package can hold.
 pub fn read_entry(path: &Path, metadata: &std::fs::Metadata, clock: Clock) -> Result<Option<Entry>> {
-    let file_type = metadata.file_type();
-    let kind = if file_type.is_file() {
-        let link_group = (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()));
-        Kind::File(Content { path: path.to_owned(), size: metadata.len(), link_group })
-    } else if file_type.is_dir() {
-        Kind::Directory
-    } else if file_type.is_symlink() {
-        Kind::Symlink(fs_err::read_link(path)?.to_string_lossy().into_owned())
-    } else if file_type.is_fifo() {
-        Kind::Fifo
-    } else if file_type.is_socket() {
-        return Ok(None);
-    } else {
-        let (major, minor) = (rustix::fs::major(metadata.rdev()) as u8, rustix::fs::minor(metadata.rdev()) as u8);
-        Kind::Device { block: file_type.is_block_device(), major, minor }
-    };
-    let mut entry = Entry::new(kind, metadata.mode() as u16 & 0o7777, clock.settle(metadata));
-    entry.analysis.is_executable = file_type.is_file() && entry.mode & 0o111 != 0;
-    Ok(Some(entry))
+    hoist_engine::import::read_entry(path, metadata, clock.settle(metadata))
 }

@@ -65,13 +65,7 @@ pub fn host_arch() -> &'static str {
 
 /// rpm's name for an architecture, given that or Debian's or NVIDIA's.
 pub fn canonical_arch(name: &str) -> Result<&'static str> {
-    let name = name.to_ascii_lowercase();
-    let wanted = match name.as_str() {
-        "amd64" | "x86-64" => "x86_64",
-        "arm64" | "sbsa" => "aarch64",
-        "ppc64el" => "ppc64le",
-        same => same,
-    };
+    let wanted = hoist_gpu::cpu::usual_name(name);
     let mut known = ARCHITECTURES.iter().map(|row| row.0);
     known.clone().find(|&arch| arch == wanted).ok_or_else(|| {
         bad_input!("`{name}` is not a known architecture")

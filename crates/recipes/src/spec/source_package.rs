@@ -25,7 +25,7 @@ impl Build {
         }
         let mut add = |name: &str, path: &Path, flags| {
             let metadata = fs_err::metadata(path)?;
-            let content = Content { path: path.to_owned(), size: metadata.len(), link_group: None };
+            let content = Content::new(path, metadata.len());
             package.tree.insert(
                 name.to_owned(),
                 Entry { flags, ..Entry::new(Kind::File(content), plain_mode(&metadata), time) },

@@ -1,0 +1,56 @@
+//! Lists a directory as a tree.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use hoist_model::{Content, Entry, Error, Kind, Result, Tree, bad_input, check_interrupt};
+use rayon::prelude::*;
+
+/// Also gives what could not be read.
+pub fn list(top: &Path) -> Result<(Tree, Vec<Error>)> {
+    let describe = |found: std::io::Result<fs_err::DirEntry>| {
+        let (found, unreadable) =
+            (found?, |path: &Path| bad_input!("the name {path:?} is not UTF-8").help("rename it"));
+        let (path, metadata) = (found.path(), found.metadata()?);
+        let name = path.strip_prefix(top).ok().and_then(Path::to_str).ok_or_else(|| unreadable(&path))?;
+        Ok(read_entry(&path, &metadata, metadata.mtime().max(0) as u64)?.map(|entry| (name.to_owned(), entry)))
+    };
+    let read = |directory: &String| -> Vec<Result<_>> {
+        fs_err::read_dir(top.join(directory))
+            .map_or_else(|error| vec![Err(error.into())], |all| all.map(describe).collect())
+    };
+    fs_err::read_dir(top).map_err(|error| Error::from(error).in_input())?;
+    let (mut entries, mut problems, mut level) = (Vec::new(), Vec::new(), vec![String::new()]);
+    while !level.is_empty() {
+        check_interrupt()?;
+        let known = entries.len();
+        for outcome in level.par_iter().flat_map_iter(read).collect::<Vec<_>>() {
+            outcome.map_or_else(|problem| problems.push(problem.in_input()), |entry| entries.extend(entry));
+        }
+        level = entries[known..].iter().filter(|found| found.1.is_directory()).map(|found| found.0.clone()).collect();
+    }
+    Ok((Tree::from_iter(entries), problems))
+}
+
+/// `None` for a socket, which no package can hold.
+pub fn read_entry(path: &Path, metadata: &std::fs::Metadata, mtime: u64) -> Result<Option<Entry>> {
+    let file_type = metadata.file_type();
+    let kind = if file_type.is_file() {
+        let link_group = (metadata.nlink() > 1).then(|| (metadata.dev(), metadata.ino()));
+        Kind::File(Content { link_group, ..Content::new(path, metadata.len()) })
+    } else if file_type.is_dir() {
+        Kind::Directory
+    } else if file_type.is_symlink() {
+        Kind::Symlink(fs_err::read_link(path)?.to_string_lossy().into_owned())
+    } else if file_type.is_fifo() {
+        Kind::Fifo
+    } else if file_type.is_socket() {
+        return Ok(None);
+    } else {
+        let (major, minor) = (rustix::fs::major(metadata.rdev()) as u8, rustix::fs::minor(metadata.rdev()) as u8);
+        Kind::Device { block: file_type.is_block_device(), major, minor }
+    };
+    let mut entry = Entry::new(kind, metadata.mode() as u16 & 0o7777, mtime);
+    entry.analysis.is_executable = file_type.is_file() && entry.mode & 0o111 != 0;
+    Ok(Some(entry))
+}

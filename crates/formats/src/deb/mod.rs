@@ -1,0 +1,36 @@
+//! Debian's package format: an ar archive of a version, a tar of metadata and a tar of files.
+
+mod ar;
+mod import;
+
+pub use ar::{Parts, is_deb};
+pub use import::import;
+
+/// Each architecture's name in rpm and in dpkg, where they differ.
+const ARCHITECTURES: [(&str, &str); 7] = [
+    ("x86_64", "amd64"),
+    ("aarch64", "arm64"),
+    ("ppc64le", "ppc64el"),
+    ("i686", "i386"),
+    ("armv7hl", "armhf"),
+    ("loongarch64", "loong64"),
+    ("noarch", "all"),
+];
+
+const RELATIONS: [(&str, hoist_model::Relation); 7] = {
+    use hoist_model::Relation::*;
+    [
+        ("Depends", Requires),
+        ("Recommends", Recommends),
+        ("Suggests", Suggests),
+        ("Enhances", Enhances),
+        ("Conflicts", Conflicts),
+        ("Replaces", Obsoletes),
+        ("Provides", Provides),
+    ]
+};
+
+const SCRIPTS: [(&str, hoist_model::Hook); 4] = {
+    use hoist_model::Hook::*;
+    [("preinst", PreInstall), ("postinst", PostInstall), ("prerm", PreRemove), ("postrm", PostRemove)]
+};
