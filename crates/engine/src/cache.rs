@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use hoist_formats::payload::PieceStore;
 use hoist_model::{Result, failed};
 
-use crate::scratch::{self, Scratch, StagedFile};
+use crate::scratch::{self, MadeFiles, Scratch, StagedFile};
 
 pub const DEFAULT_LIMIT: u64 = 20 << 30;
 
@@ -75,6 +75,10 @@ impl Cache {
     /// A place to work in, which does not count towards the limit.
     pub fn scratch(&self, label: &str) -> Scratch {
         Scratch::new(&self.work_directory(), label)
+    }
+
+    pub fn made_files(&self) -> MadeFiles {
+        MadeFiles::new(self.scratch("made"))
     }
 
     pub fn stage(&self) -> Result<StagedFile> {

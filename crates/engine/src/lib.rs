@@ -1,15 +1,20 @@
 //! What every front end needs: fetching, caching, unpacking, the sandbox, scanning and publishing.
 
 pub mod cache;
+pub mod convert;
 pub mod fetch;
+pub mod image;
 pub mod import;
+pub mod modules;
 pub mod openpgp;
+pub mod place;
 pub mod publish;
 pub mod reissue;
 pub mod repo;
 pub mod sandbox;
 pub mod scan;
 pub mod scratch;
+mod swap;
 pub mod unpack;
 
 use hoist_model::Reporter;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use hoist_formats::digest::Algorithm;
-use hoist_formats::{payload, rpm};
-use hoist_model::{Compression, Package, Phase, Result};
+use hoist_formats::{deb, payload, rpm, tarball};
+use hoist_model::{Compression, Package, Phase, Result, Task};
 use rayon::prelude::*;
 
 use crate::Engine;
@@ -41,22 +41,66 @@ impl Engine {
         directory: &Path,
         settings: RpmSettings,
     ) -> Result<Vec<FinishedFile>> {
-        scratch::sweep(directory);
-        let stage = |package: &Package, threads| {
-            let task = self.reporter.start(Phase::Write, &rpm::file_name(package), Some(package.installed_size()));
+        self.stage_each(packages, directory, settings.compression, rpm::file_name, |package, file, options, task| {
+            rpm::write(package, file, &self.rpm_options(settings, options.threads), task)
+        })
+    }
 
+    /// The packages are in Debian's dialect.
+    pub fn stage_debs(
+        &self,
+        packages: &[Package],
+        directory: &Path,
+        compression: Compression,
+    ) -> Result<Vec<FinishedFile>> {
+        self.stage_each(packages, directory, compression, deb::file_name, deb::write)
+    }
+
+    pub fn stage_tars(
+        &self,
+        packages: &[Package],
+        directory: &Path,
+        compression: Compression,
+    ) -> Result<Vec<FinishedFile>> {
+        let name = |package: &Package| tarball::file_name(package, compression.codec);
+        self.stage_each(packages, directory, compression, name, |package, file, options, task| {
+            tarball::write(&package.tree, file, payload::Needs::default(), options, task).map(drop)
+        })
+    }
+
+    fn stage_each(
+        &self,
+        packages: &[Package],
+        directory: &Path,
+        compression: Compression,
+        name: impl Fn(&Package) -> String + Sync,
+        write: impl Fn(&Package, &mut StagedFile, &payload::Options, &Task) -> Result<()> + Sync,
+    ) -> Result<Vec<FinishedFile>> {
+        scratch::sweep(directory);
+        self.for_each_package(packages, compression, |package, options| {
+            let task = self.reporter.start(Phase::Write, &name(package), Some(package.installed_size()));
             let mut file = StagedFile::create(directory)?;
-            rpm::write(package, &mut file, &self.rpm_options(settings, threads), &task)?;
+            write(package, &mut file, options, &task)?;
             file.close()
-        };
-        // A package of one piece cannot use several threads, so those are written side by side.
-        let is_small = |package: &Package| !payload::has_own_pieces(package.installed_size(), settings.compression);
-        let small = packages.par_iter().map(|package| is_small(package).then(|| stage(package, 1)).transpose());
+        })
+    }
+
+    /// A package of one piece cannot use several threads, so those are written side by side.
+    pub(crate) fn for_each_package<T: Send>(
+        &self,
+        packages: &[Package],
+        compression: Compression,
+        write: impl Fn(&Package, &payload::Options) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let write =
+            |package, threads| write(package, &payload::Options { compression, threads, store: Some(&self.cache) });
+        let is_small = |package: &Package| !payload::has_own_pieces(package.installed_size(), compression);
+        let small = packages.par_iter().map(|package| is_small(package).then(|| write(package, 1)).transpose());
         let small = small.collect::<Result<Vec<_>>>()?;
         packages
             .iter()
             .zip(small)
-            .map(|(package, done)| done.map_or_else(|| stage(package, self.threads), Ok))
+            .map(|(package, done)| done.map_or_else(|| write(package, self.threads), Ok))
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Tells what each file is from its first bytes and, for a binary, its headers.
 
 use hoist_gpu::elf;
-use hoist_model::{Analysis, Binary, BinaryKind, Content, Kind, Package, Phase, Result};
+use hoist_model::{Analysis, Binary, BinaryKind, Content, Entry, Kind, Package, Phase, Result, Tree};
 use rayon::prelude::*;
 
 use crate::Engine;
@@ -30,7 +30,23 @@ const BY_START: [(&[u8], &str, &str); 6] = [
 
 impl Engine {
     pub fn scan(&self, packages: &mut [Package]) -> Result<()> {
-        let mut entries: Vec<_> = packages.iter_mut().flat_map(|package| &mut package.tree).collect();
+        self.scan_entries(packages.iter_mut().flat_map(|package| &mut package.tree).collect())
+    }
+
+    /// For files that came from an archive, and that no build has looked at.
+    pub fn scan_tree(&self, tree: &mut Tree) -> Result<()> {
+        let mut stated = Vec::new();
+        for entry in tree.values_mut() {
+            stated.push(std::mem::take(&mut entry.analysis.dependencies));
+            entry.analysis.is_executable = entry.content().is_some() && entry.mode & 0o111 != 0;
+            entry.analysis.is_prebuilt = true;
+        }
+        self.scan_entries(tree.iter_mut().collect())?;
+        tree.values_mut().zip(stated).for_each(|(entry, dependencies)| entry.analysis.dependencies = dependencies);
+        Ok(())
+    }
+
+    fn scan_entries(&self, mut entries: Vec<(&String, &mut Entry)>) -> Result<()> {
         let task = self.reporter.start(Phase::Scan, &format!("{} files", entries.len()), None);
         entries.par_iter_mut().try_for_each(|(path, entry)| {
             let is_prebuilt = entry.analysis.is_prebuilt;

@@ -4,13 +4,13 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::IntoRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use hoist_model::Result;
+use hoist_model::{Content, Entry, Kind, Result};
 use rayon::prelude::*;
 use rustix::process::{Pid, test_kill_process};
 
@@ -95,6 +95,52 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         let _ = remove_all(&self.0);
+    }
+}
+
+/// Holds the small files that hoist adds to packages.
+pub struct MadeFiles(Scratch);
+
+impl MadeFiles {
+    pub fn new(scratch: Scratch) -> Self {
+        Self(scratch)
+    }
+
+    /// The entry's time is for the caller to set.
+    pub fn add(&self, bytes: &[u8]) -> Result<Entry> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(self.0.path())?;
+        let path = unique_path(self.0.path(), "made");
+        fs_err::write(&path, bytes)?;
+        Ok(Entry::new(Kind::File(Content::new(path, bytes.len() as u64)), 0o644, 0))
+    }
+}
+
+/// A directory that gets its name only when it is whole.
+pub struct StagedDirectory(Scratch);
+
+impl StagedDirectory {
+    /// `parent` must be on the file system of the final path.
+    pub fn create(parent: &Path) -> Result<Self> {
+        fs_err::create_dir_all(parent)?;
+        sweep(parent);
+        let scratch = Scratch::new(parent, "part");
+        fs_err::create_dir(scratch.path())?;
+        Ok(Self(scratch))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Takes the place of any directory there, in one step.
+    pub fn publish(self, path: &Path) -> Result<()> {
+        path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        if fs_err::symlink_metadata(path).is_err() && fs_err::rename(self.path(), path).is_ok() {
+            return Ok(());
+        }
+        // A power cut must not take the old directory along with the new.
+        rustix::fs::syncfs(fs_err::File::open(self.path())?).map_err(io::Error::from)?;
+        crate::swap::replace(path, &self.0)
     }
 }
 

@@ -34,13 +34,10 @@ impl PieceEncoder {
                     .context_mut()
                     .reset(ResetDirective::SessionAndParameters)
                     .map_err(|_| io::ErrorKind::Other)?;
-                compressor.set_parameter(CParameter::CompressionLevel(*level as i32))?;
-                // In a large binary, the long window finds most of what level 3's second table would.
-                if *level == 3 && is_large_file && piece.iter().take(1 << 16).any(|&byte| byte == 0) {
-                    compressor.set_parameter(CParameter::CompressionLevel(2))?;
-                    compressor.set_parameter(CParameter::MinMatch(5))?;
-                    compressor.set_parameter(CParameter::LdmMinMatch(32))?;
-                }
+                let is_large_binary = is_large_file && piece.iter().take(1 << 16).any(|&byte| byte == 0);
+                search(*level, is_large_binary)
+                    .into_iter()
+                    .try_for_each(|setting| compressor.set_parameter(setting))?;
                 // Libraries repeat themselves over tens of megabytes. Decoders refuse a window over 2^27.
                 compressor.set_parameter(CParameter::WindowLog(27))?;
                 compressor.set_parameter(CParameter::EnableLongDistanceMatching(piece.len() > 1 << 20))?;
@@ -56,17 +53,49 @@ impl PieceEncoder {
     }
 }
 
-/// Compresses for the codecs that allow one stream only, and passes the others' finished pieces through.
+/// In a large binary, a long window finds most of what level 3's second table would.
+fn search(level: u32, is_large_binary: bool) -> Vec<CParameter> {
+    match (level, is_large_binary) {
+        (3, true) => vec![CParameter::CompressionLevel(2), CParameter::MinMatch(5), CParameter::LdmMinMatch(32)],
+        _ => vec![CParameter::CompressionLevel(level as i32)],
+    }
+}
+
+/// Compresses a payload as one stream.
 pub enum StreamEncoder<W: Write> {
     Plain(W),
     Bzip2(bzip2::write::BzEncoder<W>),
     Xz(liblzma::write::XzEncoder<W>),
+    Zstd(zstd::Encoder<'static, W>),
 }
 
 impl<W: Write> StreamEncoder<W> {
-    pub fn new(output: W, Compression { codec, level }: Compression, threads: usize) -> io::Result<Self> {
+    /// `is_large_binary` says that most of the payload is large binaries.
+    pub fn new(
+        output: W,
+        Compression { codec, level }: Compression,
+        threads: usize,
+        is_large_binary: bool,
+    ) -> io::Result<Self> {
         let stream = match codec {
-            Codec::None | Codec::Gzip | Codec::Zstd => return Ok(Self::Plain(output)),
+            // Every reader takes gzip in pieces.
+            Codec::None | Codec::Gzip => return Ok(Self::Plain(output)),
+            Codec::Zstd => {
+                let mut encoder = zstd::Encoder::new(output, 0)?;
+                // With at least one worker, the bytes do not depend on how many there are.
+                let framing = [CParameter::NbWorkers(threads as u32), CParameter::ChecksumFlag(true)];
+                let long = [
+                    CParameter::EnableLongDistanceMatching(true),
+                    CParameter::WindowLog(25),
+                    CParameter::JobSize(8 << 20),
+                    CParameter::OverlapSizeLog(1),
+                ];
+                let settings = search(level, is_large_binary)
+                    .into_iter()
+                    .chain(long.into_iter().filter(|_| is_large_binary && level <= 3));
+                settings.chain(framing).try_for_each(|setting| encoder.set_parameter(setting))?;
+                return Ok(Self::Zstd(encoder));
+            }
             Codec::Bzip2 => {
                 return Ok(Self::Bzip2(bzip2::write::BzEncoder::new(output, bzip2::Compression::new(level))));
             }
@@ -82,6 +111,7 @@ impl<W: Write> StreamEncoder<W> {
             Self::Plain(output) => output.write_all(bytes),
             Self::Bzip2(encoder) => encoder.write_all(bytes),
             Self::Xz(encoder) => encoder.write_all(bytes),
+            Self::Zstd(encoder) => encoder.write_all(bytes),
         }
     }
 
@@ -90,6 +120,7 @@ impl<W: Write> StreamEncoder<W> {
             Self::Plain(output) => Ok(output),
             Self::Bzip2(encoder) => encoder.finish(),
             Self::Xz(encoder) => encoder.finish(),
+            Self::Zstd(encoder) => encoder.finish(),
         }
     }
 }

@@ -109,7 +109,17 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// What the pass learned. Digests are in hexadecimal.
+/// What a format asks of the pass.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub file_digest: Option<Algorithm>,
+    /// The SHA-256 of the whole payload, before and after compression.
+    pub whole_digests: bool,
+    /// Its reader stops after the first zstd frame.
+    pub one_frame: bool,
+}
+
+/// What the pass learned. Digests are in hexadecimal, and mean something only if they were asked for.
 pub struct Written {
     /// One for each `push_file`, in order.
     pub file_digests: Vec<String>,
@@ -121,30 +131,42 @@ pub struct Written {
 pub fn write(
     mut layout: Layout,
     output: impl Write + Send,
-    file_digest: Algorithm,
+    needs: Needs,
     options: &Options,
     task: &Task,
 ) -> Result<Written> {
     layout.close_piece();
     let (buffers, encoders) = (Pool::default(), Pool::default());
-    let in_pieces = PieceEncoder::supports(options.compression.codec);
+    let codec = options.compression.codec;
+    let in_pieces = PieceEncoder::supports(codec) && !(needs.one_frame && codec == Codec::Zstd);
+    let is_large_file = |parts: &[Part]| matches!(parts, [Part::File { content, .. }] if has_own_pieces(content.size, options.compression));
     let make = |index: usize| {
         let mut piece =
             Piece { parts: &layout.pieces[index], buffers: buffers.take().unwrap_or_default(), home: &buffers };
         piece.read()?;
         if in_pieces {
             let mut encoder = encoders.take().map_or_else(|| PieceEncoder::new(options.compression), Ok)?;
-            let is_large_file = matches!(piece.parts, [Part::File { content, .. }] if has_own_pieces(content.size, options.compression));
-            compress(&mut encoder, &piece.buffers.plain, is_large_file, &mut piece.buffers.compressed, options)?;
+            compress(
+                &mut encoder,
+                &piece.buffers.plain,
+                is_large_file(piece.parts),
+                &mut piece.buffers.compressed,
+                options,
+            )?;
             encoders.give(encoder);
         }
         Ok(piece)
     };
 
-    let (mut file_hasher, mut file_digests) = (file_digest.hasher(), Vec::new());
+    let (mut file_hasher, mut file_digests) = (needs.file_digest.map(Algorithm::hasher), Vec::new());
     let mut plain_hasher = Algorithm::Sha256.hasher();
-    let output = Measured { output, hasher: Algorithm::Sha256.hasher(), length: 0 };
-    let mut stream = StreamEncoder::new(output, options.compression, options.threads)?;
+    let output = Measured { output, hasher: needs.whole_digests.then(|| Algorithm::Sha256.hasher()), length: 0 };
+    let in_large_files: u64 =
+        layout.pieces.iter().filter(|parts| is_large_file(parts)).map(|parts| parts[0].length()).sum();
+    let mut stream = match in_pieces {
+        true => StreamEncoder::Plain(output),
+        false => StreamEncoder::new(output, options.compression, options.threads, in_large_files > layout.length / 2)?,
+    };
     pipeline::run(
         layout.pieces.len(),
         options.threads,
@@ -155,20 +177,20 @@ pub fn write(
                 task.advance(piece.buffers.plain.len() as u64)
             },
             &mut |piece| {
-                piece.hash_files(&mut file_hasher, &mut file_digests);
+                file_hasher.iter_mut().for_each(|hasher| piece.hash_files(hasher, &mut file_digests));
                 Ok(())
             },
             &mut |piece| {
-                plain_hasher.update(&piece.buffers.plain);
+                plain_hasher.update(if needs.whole_digests { &piece.buffers.plain } else { &[] });
                 Ok(())
             },
         ],
     )?;
-    let mut output = stream.finish()?;
+    let output = stream.finish()?;
     Ok(Written {
         file_digests,
         plain_sha256: plain_hasher.finish(),
-        compressed_sha256: output.hasher.finish(),
+        compressed_sha256: output.hasher.map(|mut hasher| hasher.finish()).unwrap_or_default(),
         compressed_length: output.length,
     })
 }
@@ -288,14 +310,14 @@ impl Drop for Piece<'_> {
 
 struct Measured<W> {
     output: W,
-    hasher: Hasher,
+    hasher: Option<Hasher>,
     length: u64,
 }
 
 impl<W: Write> Write for Measured<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.output.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
+        self.hasher.iter_mut().for_each(|hasher| hasher.update(&bytes[..written]));
         self.length += written as u64;
         Ok(written)
     }

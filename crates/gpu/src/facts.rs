@@ -178,6 +178,11 @@ impl Facts {
         (self.code, self.plugin_versions) = (sweep.code, sweep.plugin_versions);
     }
 
+    /// Known only at [`Depth::Symbols`], and only for some of cuDNN's parts.
+    pub fn cudnn_version(&self) -> Option<&str> {
+        self.symbols.cudnn_version.as_deref()
+    }
+
     pub fn concerns_gpu(&self) -> bool {
         self.cuda.is_some() || !self.code.0.is_empty()
     }

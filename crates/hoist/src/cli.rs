@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use hoist_recipes::spec::Setting;
 
-use crate::commands::{build, cache, check, diff, inspect, probe, repack, repo, show};
+use crate::commands::{build, cache, check, diff, inspect, module, probe, repack, repo, show};
 
 /// Packages the GPU software stack.
 #[derive(Parser)]
@@ -20,8 +20,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Build specs or source RPMs into packages
-    Build(build::Arguments),
+    /// Build recipes and vendor downloads into packages, images and modules
+    Build(Box<build::Arguments>),
     /// Say what a recipe means for a target: packages, sources, dependencies, steps
     Show(show::Arguments),
     /// List the CPU, CUDA release, GPU code and libraries of a package, an archive, a directory or a binary
@@ -36,8 +36,10 @@ pub enum Command {
     Repack(repack::Arguments),
     /// Sign finished RPMs in place
     Sign(repack::SignArguments),
-    /// Write dnf's and zypper's metadata for the packages in a directory
+    /// Write dnf's, zypper's and apt's metadata for the packages in a directory
     Repo(repo::Arguments),
+    /// List and remove the modules of a tree
+    Module(module::Arguments),
     /// Show and trim the cache
     Cache(cache::Arguments),
     /// Stand in for rpmbuild, with its flags

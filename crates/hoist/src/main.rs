@@ -49,6 +49,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Check(arguments) => commands::check::run(&arguments, &cli.shared),
         Command::Diff(arguments) => commands::diff::run(&arguments, &cli.shared),
         Command::Probe(arguments) => commands::probe::run(&arguments, &cli.shared),
+        Command::Module(arguments) => commands::module::run(&arguments, &cli.shared),
         Command::Cache(arguments) => commands::cache::run(&arguments, &cli.shared),
         Command::Repack(arguments) => commands::repack::run(&arguments, &cli.shared),
         Command::Sign(arguments) => commands::repack::sign(&arguments, &cli.shared),

@@ -167,9 +167,13 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&(serde_json::to_string_pretty(value).map_err(|error| hoist_model::failed!("{error}"))? + "\n"))
 }
 
-/// Writes a report that quotes from other people's files, which must not be able to steer a terminal.
+/// For a report that quotes from other people's files, which must not be able to steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|next: char| next.is_control() && next != '\n', "\u{fffd}")
+}
+
 pub fn print_report(text: &str) -> Result<()> {
-    print(&text.replace(|next: char| next.is_control() && next != '\n', "\u{fffd}"))
+    print(&printable(text))
 }
 
 /// Writes a result. A reader that has had enough, as `head` has, is no error.

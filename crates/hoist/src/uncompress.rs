@@ -4,7 +4,8 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hoist_engine::reissue::{Original, lay_out};
+use hoist_engine::place::lay_out;
+use hoist_engine::reissue::Original;
 use hoist_engine::scratch::Scratch;
 use hoist_engine::unpack;
 use hoist_formats::decode;
@@ -51,7 +52,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
 pub fn extract_rpm(package: &Path) -> Result<()> {
     let original = Original::open(package, Scratch::new(Path::new("."), "contents"))?;
     original.unpack(rayon::current_num_threads(), &Default::default())?;
-    lay_out(&original.package.tree, Path::new("."))
+    lay_out(&original.package.tree, Path::new("."), &Default::default())
 }
 
 /// The contents that hoist unpacked for this call before the step began.

@@ -5,8 +5,16 @@
 #[allow(dead_code)]
 mod support;
 
+#[path = "real/downloads.rs"]
+mod downloads;
+#[path = "real/verdicts.rs"]
+mod verdicts;
+
 use support::compare::{Allowed, OLDER_RPM, RENUMBERED, ZSTD, assert_readable, assert_same_packages};
 use support::{Rpm, Scene};
+
+const DLOPENED: Allowed =
+    &[(&["Suggestname", "Suggestflags", "Suggestversion"], "hoist suggests what is loaded with dlopen")];
 
 fn recipe(name: &str) -> String {
     format!("{}/{name}.spec", std::env::var("HOIST_RECIPES").unwrap())
@@ -33,7 +41,7 @@ fn cudnn_matches_rpmbuild_installs_and_loads() {
     let (scene, spec) = (Scene::new(), recipe("cuda-cudnn"));
     scene.hoist(&["build", &spec, "--sources", &payloads(), "-j", "2"]).ok();
     both(&scene, Rpm::New, &["-bb", &spec]);
-    assert_same_packages(&scene, "dist", "theirs", &[ZSTD]);
+    assert_same_packages(&scene, "dist", "theirs", &[ZSTD, DLOPENED]);
     assert_same_packages(&scene, "ours", "theirs", &[ZSTD]);
     let size = |directory| {
         scene.shell(&format!("find {directory} -name '*.rpm' -exec cat {{}} + | wc -c")).trim().parse::<u64>().unwrap()

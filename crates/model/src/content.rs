@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fs_err::os::unix::fs::FileExt;
 
-use crate::{Result, bad_input, text};
+use crate::{Result, bad_input, check_interrupt, text};
 
 /// A stretch of a file on disk, which is all of that file unless it holds a whole archive's members.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,18 @@ impl Content {
 
     pub fn open(&self) -> io::Result<Window> {
         Ok(Window::new(Arc::new(fs_err::File::open(&self.path)?), self.offset, self.size))
+    }
+
+    pub fn has_same_bytes(&self, other: &Self) -> Result<bool> {
+        const CHUNK: usize = 256 << 10;
+        let (mut left, mut right) = (self.open()?, other.open()?);
+        for offset in (0..self.size.max(other.size)).step_by(CHUNK) {
+            check_interrupt()?;
+            if left.at(offset, CHUNK)? != right.at(offset, CHUNK)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// `name` is what an error calls it.

@@ -19,3 +19,20 @@ pub struct Distribution {
     #[serde(default)]
     pub macros: String,
 }
+
+impl Distribution {
+    pub fn has_macro_set(&self, name: &str) -> bool {
+        self.macro_sets.iter().any(|set| set == name)
+    }
+
+    /// Whether its own packages are debs.
+    pub fn is_debian(&self) -> bool {
+        self.has_macro_set("debian")
+    }
+
+    /// The text of one of its further macros, such as `dist`.
+    pub fn macro_text(&self, name: &str) -> Option<&str> {
+        let rests = self.macros.lines().filter_map(|line| line.trim().strip_prefix('%')?.strip_prefix(name));
+        rests.filter(|rest| rest.starts_with([' ', '\t'])).map(str::trim).next_back()
+    }
+}

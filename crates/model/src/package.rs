@@ -193,8 +193,18 @@ pub enum Dialect {
     Deb,
 }
 
+/// What only a deb holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DebControl {
+    /// The control file of a finished deb, which stands for the package's own fields and dependencies.
+    pub fields: Vec<(String, String)>,
+    /// Beside the control file and the scripts: triggers, shlibs and their like.
+    pub files: Tree,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Package {
+    pub deb: DebControl,
     pub dialect: Dialect,
     pub name: String,
     pub epoch: Option<u32>,

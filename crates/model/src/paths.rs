@@ -52,6 +52,11 @@ pub fn relative(from: &str, to: &str) -> String {
     if steps.is_empty() { ".".into() } else { steps.join("/") }
 }
 
+/// One word for a shell, whatever it holds.
+pub fn shell_quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// A library's name up to its `.so`.
 pub fn library_stem(name: &str) -> Option<&str> {
     name.split_once(".so.").map(|parts| parts.0).or(name.strip_suffix(".so"))

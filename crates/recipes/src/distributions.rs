@@ -31,6 +31,11 @@ impl Distributions {
         Distribution { macro_sets: vec!["sysusers".into()], ..Distribution::default() }
     }
 
+    /// The same for a deb.
+    pub fn any_debian() -> Distribution {
+        Distribution { macro_sets: vec!["ldconfig".into(), "debian".into()], ..Distribution::default() }
+    }
+
     pub fn get(&self, name: &str) -> Result<Distribution> {
         self.0.values().find(|distribution| distribution.name.eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
             let names: Vec<_> = self.0.keys().map(String::as_str).collect();

@@ -1,5 +1,6 @@
 //! Command-line syntax, as macro calls and section headers use it.
 
+pub use hoist_model::paths::shell_quote;
 use hoist_model::{Result, bad_input};
 
 /// Splits at white space. Quotes and backslashes work as in a shell.
@@ -22,11 +23,6 @@ pub fn split_words(text: &str) -> Result<Vec<String>> {
     words.push(word);
     words.retain(|word| !word.is_empty());
     Ok(words)
-}
-
-/// Makes any text one word of a shell command.
-pub fn shell_quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 #[derive(Clone, Debug, Default)]

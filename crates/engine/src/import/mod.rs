@@ -29,9 +29,7 @@ pub enum Shape {
         label: String,
     },
     Rpm,
-    Deb {
-        lost: Vec<String>,
-    },
+    Deb,
 }
 
 impl Shape {
@@ -44,7 +42,7 @@ impl Shape {
             Self::Conda(_) => "conda package",
             Self::Installer { .. } => "installer",
             Self::Rpm => "RPM",
-            Self::Deb { .. } => "deb",
+            Self::Deb => "deb",
         }
     }
 }
@@ -133,8 +131,8 @@ impl Opener<'_> {
         if deb::is_deb(&head) {
             let parts = deb::Parts::of(path)?;
             let (control, data) = (self.tree(&parts.control)?, self.tree(&parts.data)?);
-            let (package, lost) = deb::import(&control, data).map_err(|error| self.blame(error))?;
-            return Ok((Shape::Deb { lost }, package));
+            let package = deb::import(&control, data).map_err(|error| self.blame(error))?;
+            return Ok((Shape::Deb, package));
         }
         if makeself::is_installer(&head) {
             let (label, tree) = self.installer(&content)?;

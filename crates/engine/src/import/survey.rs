@@ -57,7 +57,7 @@ impl Engine {
         let (root, base) = match imported.shape {
             Shape::Directory => (Root::Host, real.trim_end_matches('/')),
             Shape::File => (Root::Host, paths::parent(&real)),
-            Shape::Rpm | Shape::Deb { .. } => (Root::System, ""),
+            Shape::Rpm | Shape::Deb => (Root::System, ""),
             Shape::Wheel(_) => (Root::Environment, "/site-packages"),
             Shape::Conda(_) => (Root::Environment, "/prefix"),
             Shape::Archive | Shape::Installer { .. } => (Root::Archive(stack.members.len()), "/archive"),

@@ -35,8 +35,9 @@ impl Gpg {
 }
 
 impl Method for Gpg {
-    fn sign(&self, data: &[u8]) -> Result<DetachedSignature> {
-        let mut arguments = vec!["--no-armor", "--no-textmode", "--local-user", &self.name, "--output", "-"];
+    fn sign(&self, data: &[u8], is_text: bool) -> Result<DetachedSignature> {
+        let mode = if is_text { "--textmode" } else { "--no-textmode" };
+        let mut arguments = vec!["--no-armor", mode, "--local-user", &self.name, "--output", "-"];
         let mut input = Vec::new();
         // gpg takes the first line of its input for the passphrase, and signs the rest.
         if let Some(passphrase) = &self.passphrase {

@@ -63,11 +63,11 @@ fn has_expired(created: Timestamp, binding: &Signature) -> bool {
 }
 
 impl Method for KeyFile {
-    fn sign(&self, data: &[u8]) -> Result<DetachedSignature> {
+    fn sign(&self, data: &[u8], is_text: bool) -> Result<DetachedSignature> {
         let key: &dyn SigningKey =
             self.subkey.map_or(&self.key.primary_key, |index| &self.key.secret_subkeys[index].key);
-        DetachedSignature::sign_binary_data(&mut rand::rng(), &Box::new(key), &Password::empty(), key.hash_alg(), data)
-            .map_err(cannot_sign)
+        let sign = if is_text { DetachedSignature::sign_text_data } else { DetachedSignature::sign_binary_data };
+        sign(&mut rand::rng(), &Box::new(key), &Password::empty(), key.hash_alg(), data).map_err(cannot_sign)
     }
 
     fn public_key(&self) -> Result<Vec<u8>> {

@@ -20,7 +20,8 @@ pub use self::verify::TrustedKeys;
 pub const PASSPHRASE_VARIABLE: &str = "HOIST_PASSPHRASE";
 
 trait Method: Send + Sync {
-    fn sign(&self, data: &[u8]) -> Result<DetachedSignature>;
+    /// A signature of text holds whatever its lines end in.
+    fn sign(&self, data: &[u8], is_text: bool) -> Result<DetachedSignature>;
     fn public_key(&self) -> Result<Vec<u8>>;
 }
 
@@ -39,12 +40,21 @@ impl SigningKey {
 
     /// A key that cannot sign should show before a long build, and not after it.
     fn tried(self) -> Result<Self> {
-        self.0.sign(b"").map_err(Error::in_input)?;
+        self.0.sign(b"", false).map_err(Error::in_input)?;
         Ok(self)
     }
 
     pub fn armoured_signature(&self, data: &[u8]) -> Result<Vec<u8>> {
-        self.0.sign(data)?.to_armored_bytes(ArmorOptions::default()).map_err(cannot_sign)
+        self.0.sign(data, false)?.to_armored_bytes(ArmorOptions::default()).map_err(cannot_sign)
+    }
+
+    /// The text with its signature. No line of it may start with a dash or end in a blank.
+    pub fn clear_signed(&self, text: &str) -> Result<Vec<u8>> {
+        let text = text.trim_end();
+        let signature = self.0.sign(text.as_bytes(), true)?;
+        let hash = signature.signature.hash_alg().map(|hash| hash.to_string()).unwrap_or_default();
+        let armoured = signature.to_armored_string(ArmorOptions::default()).map_err(cannot_sign)?;
+        Ok(format!("-----BEGIN PGP SIGNED MESSAGE-----\nHash: {hash}\n\n{text}\n{armoured}").into_bytes())
     }
 
     pub fn armoured_public_key(&self) -> Result<Vec<u8>> {
@@ -54,7 +64,7 @@ impl SigningKey {
 
 impl Signer for SigningKey {
     fn sign(&self, data: &[u8]) -> Result<Signature> {
-        let signature = self.0.sign(data)?;
+        let signature = self.0.sign(data, false)?;
         let algorithm = signature.signature.config().map(|config| config.pub_alg);
         let is_rsa = matches!(algorithm, Some(PublicKeyAlgorithm::RSA | PublicKeyAlgorithm::RSASign));
         Ok(Signature { packet: signature.to_bytes().map_err(cannot_sign)?, is_rsa })

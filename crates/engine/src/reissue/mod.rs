@@ -1,6 +1,5 @@
 //! Opens a finished RPM to be edited, and writes the result.
 
-mod directory;
 mod installed;
 
 use std::cell::OnceCell;
@@ -12,7 +11,6 @@ use hoist_formats::digest::{Algorithm, for_each_chunk};
 use hoist_formats::rpm::{self, Header, Reader, import, reissue, tag};
 use hoist_model::{Compression, Entry, Package, Phase, Result, bad_input};
 
-pub use self::directory::lay_out;
 use crate::Engine;
 use crate::publish::RpmSettings;
 use crate::scratch::{self, FinishedFile, Scratch, StagedFile};

@@ -52,6 +52,7 @@ pub struct Archive {
     /// What an error calls it.
     pub name: PathBuf,
     format: Format,
+    skips_devices: bool,
 }
 
 impl Archive {
@@ -69,7 +70,12 @@ impl Archive {
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(Format::Zip),
             _ => is_tar.then(|| Format::Tar { decodes_in_parallel: decode::is_parallel(head) }),
         };
-        Ok(format.map(|format| Self { content, name: name.to_owned(), format }))
+        Ok(format.map(|format| Self { content, name: name.to_owned(), format, skips_devices: false }))
+    }
+
+    /// For an image's layer, where the runtime makes `/dev` anew.
+    pub fn without_devices(self) -> Self {
+        Self { skips_devices: true, ..self }
     }
 
     pub fn keeps_all_threads_busy(&self) -> bool {
@@ -85,9 +91,7 @@ impl Archive {
         };
         let file = self.content.open()?;
         match self.format {
-            Format::Tar { decodes_in_parallel } => {
-                tar::read(file, &self.name, threads, decodes_in_parallel, task, &visit)
-            }
+            Format::Tar { decodes_in_parallel } => tar::read(file, self, threads, decodes_in_parallel, task, &visit),
             Format::Zip => zip::read(file, task, &visit),
         }
         .map_err(|error| damaged(&self.name, error))

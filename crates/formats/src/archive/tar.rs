@@ -1,17 +1,16 @@
 //! Tar, plain or compressed.
 
 use std::io::{self, BufReader, Read};
-use std::path::Path;
 
 use hoist_model::{Task, Window, bad_input};
 use tar::EntryType;
 
-use super::{Member, MemberKind, Visitor, read_ahead::ReadAhead};
+use super::{Archive, Member, MemberKind, Visitor, read_ahead::ReadAhead};
 use crate::decode;
 
 pub fn read(
     file: Window,
-    path: &Path,
+    archive: &Archive,
     threads: usize,
     decodes_in_parallel: bool,
     task: &Task,
@@ -20,26 +19,27 @@ pub fn read(
     let decoder = decode::reader(BufReader::with_capacity(256 << 10, Reported { file, task }), threads)?;
     std::thread::scope(|scope| {
         if threads > 1 && !decodes_in_parallel {
-            read_members(ReadAhead::new(scope, decoder), path, visit)
+            read_members(ReadAhead::new(scope, decoder), archive, visit)
         } else {
-            read_members(BufReader::new(decoder), path, visit)
+            read_members(BufReader::new(decoder), archive, visit)
         }
     })
 }
 
-fn read_members(input: impl Read, path: &Path, visit: Visitor) -> io::Result<()> {
+fn read_members(input: impl Read, source: &Archive, visit: Visitor) -> io::Result<()> {
     let mut archive = tar::Archive::new(input);
     for (index, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let name = entry.path_bytes().into_owned();
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let unsupported = |what: &str| {
-            bad_input!("cannot unpack {}: {} is {what}", path.display(), name.escape_ascii())
+            bad_input!("cannot unpack {}: {} is {what}", source.name.display(), name.escape_ascii())
                 .help("unpack this source with tar itself, and leave that member out if tar refuses it")
         };
         let kind = match entry.header().entry_type() {
             EntryType::XGlobalHeader => continue,
             other if other.as_byte() == b'V' => continue,
+            EntryType::Char | EntryType::Block if source.skips_devices => continue,
             EntryType::Directory => MemberKind::Directory,
             EntryType::Regular if name.ends_with(b"/") => MemberKind::Directory,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {

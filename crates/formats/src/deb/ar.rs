@@ -14,6 +14,14 @@ pub fn is_deb(head: &[u8]) -> bool {
     head.strip_prefix(MAGIC).is_some_and(|rest| rest.starts_with(b"debian-binary"))
 }
 
+pub fn header(name: &str, mtime: u64, size: u64) -> Result<String> {
+    if size > 9_999_999_999 {
+        return Err(bad_input!("its files take over 9,536 MiB once compressed, the limit for a deb")
+            .help("split the package, or use another format"));
+    }
+    Ok(format!("{name:<16}{mtime:<12}0     0     100644  {size:<10}`\n"))
+}
+
 pub struct Parts {
     pub control: Archive,
     pub data: Archive,

@@ -5,8 +5,7 @@ use hoist_model::{Dependency, Dialect, Field, FileFlags, Package, Relation, Resu
 use super::{ARCHITECTURES, RELATIONS, SCRIPTS};
 use crate::stanza::Stanza;
 
-/// Also gives the names of the control files and fields that a package cannot hold.
-pub fn import(control: &Tree, data: Tree) -> Result<(Package, Vec<String>)> {
+pub fn import(control: &Tree, data: Tree) -> Result<Package> {
     let read = |name: &str| control.get(name).and_then(|entry| entry.content()).map(|file| file.text(name)).transpose();
     let stanza = Stanza::parse(&read("control")?.unwrap_or_default());
     let needed = |name| stanza.get(name).ok_or_else(|| bad_input!("the deb's control file has no {name}"));
@@ -56,19 +55,12 @@ pub fn import(control: &Tree, data: Tree) -> Result<(Package, Vec<String>)> {
             .into_iter()
             .for_each(|entry| entry.flags |= FileFlags::CONFIG | FileFlags::NO_REPLACE);
     }
-    // The writer makes the first four anew.
-    let is_known = |name: &&String| {
-        ["control", "md5sums", "shlibs", "conffiles"].contains(&name.as_str())
-            || SCRIPTS.iter().any(|row| row.0 == *name)
-    };
-    let mut lost: Vec<_> = control.keys().filter(|name| !is_known(name)).cloned().collect();
-    let is_more_than_ldconfig =
-        |line: &str| !line.starts_with('#') && !line.trim().is_empty() && !line.ends_with(" ldconfig");
-    if !read("triggers")?.unwrap_or_default().lines().any(is_more_than_ldconfig) {
-        lost.retain(|name| name != "triggers");
-    }
-    lost.extend(["Essential", "Multi-Arch"].into_iter().filter(|name| stanza.get(name).is_some()).map(String::from));
-    Ok((package, lost))
+    let is_held =
+        |name: &str| ["control", "md5sums", "conffiles"].contains(&name) || SCRIPTS.iter().any(|row| row.0 == name);
+    package.deb.files =
+        control.iter().filter(|(name, _)| !is_held(name)).map(|(name, entry)| (name.clone(), entry.clone())).collect();
+    package.deb.fields = stanza.0.iter().filter(|field| field.0 != "Installed-Size").cloned().collect();
+    Ok(package)
 }
 
 /// Alternatives become one of rpm's boolean expressions.

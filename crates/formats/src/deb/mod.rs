@@ -1,10 +1,20 @@
 //! Debian's package format: an ar archive of a version, a tar of metadata and a tar of files.
 
 mod ar;
+mod documents;
 mod import;
+pub mod index;
+mod relations;
+mod scripts;
+mod translate;
+mod writer;
 
 pub use ar::{Parts, is_deb};
 pub use import::import;
+pub use relations::Libraries;
+pub use scripts::only_runs_ldconfig;
+pub use translate::{from_rpm, to_rpm};
+pub use writer::{file_name, write};
 
 /// Each architecture's name in rpm and in dpkg, where they differ.
 const ARCHITECTURES: [(&str, &str); 7] = [
@@ -16,6 +26,10 @@ const ARCHITECTURES: [(&str, &str); 7] = [
     ("loongarch64", "loong64"),
     ("noarch", "all"),
 ];
+
+pub fn architecture(rpm_name: &str) -> &str {
+    ARCHITECTURES.iter().find(|row| row.0 == rpm_name).map_or(rpm_name, |row| row.1)
+}
 
 const RELATIONS: [(&str, hoist_model::Relation); 7] = {
     use hoist_model::Relation::*;

@@ -50,7 +50,8 @@ pub(super) fn write_with(
     set_digests(&mut header, files, &pushed, &stand_ins, [&stand_in, &stand_in]);
     let header_start = (LEAD_LENGTH + signature::LENGTH) as u64;
     output.seek(SeekFrom::Start(header_start + header.encode(tag::HEADERIMMUTABLE)?.len() as u64))?;
-    let written = payload::write(layout, &mut *output, options.file_digest, &options.payload, task)?;
+    let needs = payload::Needs { file_digest: Some(options.file_digest), whole_digests: true, one_frame: false };
+    let written = payload::write(layout, &mut *output, needs, &options.payload, task)?;
 
     let payload_digests = [&written.compressed_sha256, &written.plain_sha256];
     set_digests(&mut header, files, &pushed, &written.file_digests, payload_digests);

@@ -14,6 +14,8 @@ use crate::setup;
 use crate::site::Site;
 use crate::verdicts::{Column, Table};
 
+const MOST_NOTES: usize = 24;
+
 #[derive(Args)]
 pub struct Arguments {
     /// Binaries, directories, wheels, archives, installers or packages. Libraries of an earlier one win
@@ -38,10 +40,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     let site = Site::read(shared.site.as_deref())?;
-    let columns: Vec<_> = match arguments.node.as_slice() {
-        [] => site.nodes().into_iter().map(Column::named).collect(),
-        given => given.iter().map(|text| column(text, &site)).collect::<Result<_>>()?,
-    };
+    let columns = columns(&arguments.node, &site)?;
     if columns.is_empty() {
         return Err(bad_input!("there is no node to check against")
             .help("pass --node sm=90,driver=535.104.05,glibc=2.28, or run `hoist probe >>site.toml` on a node"));
@@ -69,7 +68,11 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     if let Some(path) = &arguments.html {
         scratch::write_whole(&std::path::absolute(path)?, table.html().as_bytes())?;
     }
-    if shared.json { setup::print_json(&table.json()) } else { setup::print_report(&table.text(arguments.verbose)) }?;
+    if shared.json {
+        setup::print_json(&table.json())
+    } else {
+        setup::print_report(&table.text((!arguments.verbose).then_some(MOST_NOTES)))
+    }?;
     table.outcome()
 }
 
@@ -90,6 +93,14 @@ fn search(arguments: &Arguments) -> Result<Search> {
         .filter_map(|path| real(&path))
         .filter(|path| tops.iter().any(|top| path.starts_with(top)));
     Ok(Search { library_path: inside.map(text).collect(), is_exact: false })
+}
+
+/// The nodes of `--node`, or else the site's classes.
+pub fn columns(given: &[String], site: &Site) -> Result<Vec<Column>> {
+    match given {
+        [] => Ok(site.nodes().into_iter().map(Column::named).collect()),
+        given => given.iter().map(|text| column(text, site)).collect(),
+    }
 }
 
 fn column(text: &str, site: &Site) -> Result<Column> {

@@ -10,7 +10,7 @@ use hoist_engine::import::{Imported, Shape};
 use hoist_gpu::facts::{Depth, Facts};
 use hoist_gpu::knowledge::Knowledge;
 use hoist_gpu::summary::Summary;
-use hoist_model::{Content, Entry, Field, Kind, Package, Result, check_interrupt, paths};
+use hoist_model::{Entry, Field, Kind, Package, Result, paths};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -203,7 +203,7 @@ fn file_change(old: &Entry, new: &Entry) -> Result<Option<String>> {
         (_, _, Some((one, other))) if one.size != other.size => {
             changes.push(format!("{} to {}", size(one.size), size(other.size)))
         }
-        (_, _, Some((one, other))) => changes.extend((!are_equal(one, other)?).then(|| "content".into())),
+        (_, _, Some((one, other))) => changes.extend((!one.has_same_bytes(other)?).then(|| "content".into())),
         (Kind::Symlink(one), Kind::Symlink(other), _) => {
             changes.extend((one != other).then(|| format!("link {one} to {other}")))
         }
@@ -214,16 +214,4 @@ fn file_change(old: &Entry, new: &Entry) -> Result<Option<String>> {
     let [from, to] = [old, new].map(|entry| format!("{}:{}", entry.owner, entry.group));
     changes.extend((from != to).then(|| format!("owner {from} to {to}")));
     Ok((!changes.is_empty()).then(|| changes.join(", ")))
-}
-
-fn are_equal(one: &Content, other: &Content) -> Result<bool> {
-    const CHUNK: usize = 256 << 10;
-    let (mut left, mut right) = (one.open()?, other.open()?);
-    for offset in (0..one.size).step_by(CHUNK) {
-        check_interrupt()?;
-        if left.at(offset, CHUNK)? != right.at(offset, CHUNK)? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -1,36 +1,108 @@
-//! Turns what the user named into a recipe to read.
+//! Turns what the user named into a file on this machine, of a known kind.
 
 use std::path::{Path, PathBuf};
 
+use hoist_engine::fetch::{self, Algorithm, Checksum};
 use hoist_engine::scratch::Scratch;
-use hoist_engine::{Engine, unpack};
-use hoist_formats::rpm;
-use hoist_model::{Distribution, Result, bad_input};
+use hoist_engine::{Engine, import, unpack};
+use hoist_formats::{deb, rpm};
+use hoist_gpu::elf;
+use hoist_model::{Content, Distribution, Result, bad_input, paths};
 use hoist_recipes::Distributions;
 use hoist_recipes::spec::{Mode, Request, StepOutput, canonical_arch};
 
 use crate::cli::Reading;
 use crate::setup;
 
+const PACKAGE_ENDINGS: [&str; 13] =
+    ["bin", "bz2", "conda", "deb", "gz", "rpm", "run", "tar", "tgz", "whl", "xz", "zip", "zst"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Spec,
+    /// An archive, a wheel, an installer, a conda package, a binary or a directory.
+    Download,
+    Manifest,
+    /// A binary RPM or a deb.
+    Finished,
+}
+
 pub struct Input {
-    pub spec: PathBuf,
+    pub kind: Kind,
+    /// On this machine. For a source RPM, that of its spec.
+    pub path: PathBuf,
+    /// The name that it has for the user, which a download in the cache lacks.
+    pub name: PathBuf,
+    pub url: Option<String>,
     /// Holds a source RPM's files for as long as they are needed.
     _unpacked: Option<Scratch>,
 }
 
 impl Input {
-    pub fn open(engine: &Engine, path: &Path) -> Result<Self> {
-        if setup::existing(path)?.is_dir() || hoist_formats::archive::Archive::at(path)?.is_some() {
-            return Err(bad_input!("{} is not a recipe", path.display()).help("give a spec or a .src.rpm"));
+    /// A URL's file is looked for in `sources` first, and held to a `#sha256=` at the URL's end.
+    pub fn open(engine: &Engine, given: &str, sources: &[PathBuf]) -> Result<Self> {
+        let url = Some(given.to_owned()).filter(|given| fetch::is_url(given));
+        let (path, name) =
+            url.as_ref().map_or_else(|| Ok((given.into(), given.into())), |url| obtain(engine, url, sources))?;
+        let mut input = Self { kind: kind_of(&path, &name)?, path, name, url, _unpacked: None };
+        if input.kind == Kind::Spec && rpm::is_rpm(&input.path) {
+            engine.cache.create()?;
+            let scratch = input._unpacked.insert(engine.cache.scratch("sources"));
+            input.path = unpack::unpack_source_rpm(&input.path, scratch.path(), scratch.path(), engine.threads)?.spec;
         }
-        if !rpm::is_rpm(path) {
-            return Ok(Self { spec: path.to_owned(), _unpacked: None });
-        }
-        engine.cache.create()?;
-        let scratch = engine.cache.scratch("sources");
-        let unpacked = unpack::unpack_source_rpm(path, scratch.path(), scratch.path(), engine.threads)?;
-        Ok(Self { spec: unpacked.spec, _unpacked: Some(scratch) })
+        Ok(input)
     }
+}
+
+fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, PathBuf)> {
+    let parsed =
+        url::Url::parse(url).map_err(|error| bad_input!("{} is not a valid URL: {error}", fetch::redact(url)))?;
+    // As a file URL, the last part is decoded as a path is.
+    let last = format!("file:///{}", paths::file_name(parsed.path()));
+    let name = url::Url::parse(&last).ok().and_then(|last| Some(PathBuf::from(last.to_file_path().ok()?.file_name()?)));
+    let name = name.ok_or_else(|| bad_input!("{} names no file", fetch::redact(url)))?;
+    let stated = parsed.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
+    let checksum = stated.map(|hex| Checksum { algorithm: Algorithm::Sha256, hex: hex.to_ascii_lowercase() });
+    if checksum
+        .as_ref()
+        .is_some_and(|checksum| checksum.hex.len() != 64 || !checksum.hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    {
+        return Err(bad_input!("the #sha256= of {} is not 64 hexadecimal digits", fetch::redact(url)));
+    }
+    match sources.iter().map(|directory| directory.join(&name)).find(|path| path.is_file()) {
+        Some(path) => checksum.map_or(Ok(()), |checksum| engine.verify(&path, &checksum)).map(|()| (path, name)),
+        None => Ok((engine.fetch(url, checksum.as_ref())?, name)),
+    }
+}
+
+fn kind_of(path: &Path, name: &Path) -> Result<Kind> {
+    if setup::existing(path)?.is_dir() {
+        return Ok(Kind::Download);
+    }
+    let head = Content::of_file(path)?.open()?.at(0, 512)?.to_vec();
+    let has_ending = |endings: &[&str]| {
+        name.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+    };
+    Ok(match () {
+        () if rpm::is_rpm(path) => {
+            if rpm::Reader::open(path)?.is_source() {
+                Kind::Spec
+            } else {
+                Kind::Finished
+            }
+        }
+        () if deb::is_deb(&head) => Kind::Finished,
+        () if import::is_container(path)? || head.starts_with(elf::MAGIC) => Kind::Download,
+        () if has_ending(&["json"]) => Kind::Manifest,
+        () if !has_ending(&["spec"])
+            && (head.contains(&0) || head.starts_with(b"#!") || has_ending(&PACKAGE_ENDINGS)) =>
+        {
+            return Err(bad_input!("{} is damaged, or is nothing that hoist knows", name.display()).help(
+                "give a spec, an RPM, a deb, a wheel, a conda package, a makeself installer, a tar, a zip, a directory or a redistrib_*.json",
+            ));
+        }
+        () => Kind::Spec,
+    })
 }
 
 pub fn request(

@@ -6,6 +6,7 @@ pub mod check;
 pub mod diff;
 mod input;
 pub mod inspect;
+pub mod module;
 pub mod probe;
 pub mod repack;
 pub mod repo;

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::PathBuf;
 
 use clap::Args;
 use hoist_engine::fetch;
 use hoist_engine::sandbox::BUILD_DIRECTORY;
-use hoist_model::{Dependency, Field, Relation, Result};
+use hoist_model::{Dependency, Field, Package, Relation, Result};
 use hoist_recipes::Distributions;
+use hoist_recipes::download::{Download, manifest::Item};
 use hoist_recipes::spec::{Need, Purpose, Recipe};
 use hoist_spec::Subpackage;
 use serde::Serialize;
 
-use super::input::{self, Input};
+use super::build::Naming;
+use super::input::{self, Input, Kind};
 use crate::cli::{Reading, Shared};
 use crate::console::{Console, Style};
 use crate::diagnostics::without_secrets;
@@ -22,22 +23,24 @@ use crate::site::Site;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A spec or a source RPM
-    input: PathBuf,
+    /// A recipe, a vendor download or a finished package
+    input: String,
     /// The distribution [default: none in particular]
     #[arg(long = "for", value_name = "DISTRIBUTION")]
     distribution: Option<String>,
     /// The CPU architecture [default: this machine's]
     #[arg(long)]
     arch: Option<String>,
-    /// Has no effect, since this command downloads nothing
-    #[arg(long, hide = true)]
+    /// Do not download an INPUT that is a URL
+    #[arg(long)]
     offline: bool,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    naming: Naming,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Plan {
     packages: Vec<PackagePlan>,
     /// Declared, but with no `%files` section.
@@ -85,14 +88,50 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         arguments.distribution.as_ref().map_or_else(|| Ok(Distributions::upstream()), |name| known.get(name))?;
     let request = input::request(&arguments.reading, &known, &distribution, arguments.arch.as_deref())?;
     let reporter = Console::new(if shared.quiet { Style::Quiet } else { Style::Lines }).reporter();
-    let engine = setup::engine(shared, &arguments.reading.confining, &site, None, fetch::Policy::default(), reporter)?;
-    let input = Input::open(&engine, &arguments.input)?;
-    let recipe = Recipe::read(&engine, &input.spec, &request, Purpose::Query)?;
-    let plan = plan(&recipe)?;
-    if let Err(problem) = recipe.check_buildable() {
-        engine.reporter.warn(&problem);
-    }
+    let fetch =
+        fetch::Policy { offline: arguments.offline, record: setup::checksum_record().ok(), accept_changed: false };
+    let engine = setup::engine(shared, &arguments.reading.confining, &site, None, fetch, reporter)?;
+    let input = Input::open(&engine, &arguments.input, &arguments.reading.sources)?;
+    let (arches, naming) = (Vec::from_iter(request.arch.clone()), &arguments.naming);
+    let plan = match input.kind {
+        Kind::Spec => {
+            let recipe = Recipe::read(&engine, &input.path, &request, Purpose::Query)?;
+            recipe.check_buildable().unwrap_or_else(|problem| engine.reporter.warn(&problem));
+            plan(&recipe)?
+        }
+        Kind::Download => setup::while_reading(&engine, || {
+            let imported = engine.import(&input.path, &input.name, None)?;
+            let download =
+                Download::new(&engine, imported, &input.name, &naming.overrides(&arches)?, &site.knowledge())?;
+            engine.reporter.note(&download.identity.to_string());
+            Ok(of_packages(download.packages(&naming.placement(&distribution, false))?.0))
+        })?,
+        Kind::Finished => setup::while_reading(&engine, || {
+            Ok(of_packages(vec![engine.import(&input.path, &input.name, None)?.package]))
+        })?,
+        Kind::Manifest => of_manifest(&naming.choose(&engine, &input, &arches)?.1),
+    };
     if shared.json { setup::print_json(&plan) } else { setup::print(&as_text(&plan)) }
+}
+
+fn of_packages(packages: Vec<Package>) -> Plan {
+    let describe = |package: Package| {
+        let files =
+            package.tree.iter().filter(|(_, entry)| !entry.is_directory()).map(|(path, _)| path.clone()).collect();
+        package_plan(package, files, &without_secrets)
+    };
+    Plan { packages: packages.into_iter().map(describe).collect(), ..Plan::default() }
+}
+
+/// Its archives stay unopened, so each stands for the packages that it will give.
+fn of_manifest(items: &[Item]) -> Plan {
+    let source = |item: &Item| SourcePlan {
+        tag: "archive".into(),
+        name: item.relative_path.clone(),
+        origin: item.relative_path.clone(),
+        used: true,
+    };
+    Plan { sources: items.iter().map(source).collect(), ..of_packages(items.iter().map(Item::outline).collect()) }
 }
 
 fn texts<'a>(dependencies: impl Iterator<Item = &'a Dependency>) -> Vec<String> {
@@ -117,7 +156,10 @@ fn plan(recipe: &Recipe) -> Result<Plan> {
         used: need != Need::No,
     };
     Ok(Plan {
-        packages: built.into_iter().map(|declared| package_plan(declared, &tidy)).collect(),
+        packages: built
+            .into_iter()
+            .map(|declared| package_plan(declared.package.clone(), file_lines(&declared, &tidy), &tidy))
+            .collect(),
         not_built: not_built.into_iter().map(|declared| declared.package.name).collect(),
         sources: recipe.source_needs()?.declared.into_iter().map(describe_source).collect(),
         build_requires: texts(source.related(Relation::Requires)),
@@ -130,7 +172,14 @@ fn plan(recipe: &Recipe) -> Result<Plan> {
     })
 }
 
-fn package_plan(Subpackage { package, files, .. }: Subpackage, tidy: &dyn Fn(&str) -> String) -> PackagePlan {
+fn file_lines(Subpackage { files, .. }: &Subpackage, tidy: &dyn Fn(&str) -> String) -> Vec<String> {
+    let manifests =
+        files.iter().flat_map(|files| &files.manifests).map(|name| tidy(&format!("(those listed in {name})")));
+    let lines = files.iter().flat_map(|files| &files.lines).map(|line| tidy(&line.text));
+    lines.filter(|line| !line.is_empty()).chain(manifests).collect()
+}
+
+fn package_plan(package: Package, files: Vec<String>, tidy: &dyn Fn(&str) -> String) -> PackagePlan {
     let scripts = package.scripts.iter().map(|(hook, script)| (hook.name().to_owned(), script));
     let triggers = package
         .triggers
@@ -140,10 +189,6 @@ fn package_plan(Subpackage { package, files, .. }: Subpackage, tidy: &dyn Fn(&st
         name,
         script: tidy(&format!("#!{}\n{}", script.interpreter.join(" "), script.body)),
     };
-    let manifests =
-        files.iter().flat_map(|files| &files.manifests).map(|name| tidy(&format!("(those listed in {name})")));
-    let lines =
-        files.iter().flat_map(|files| &files.lines).map(|line| tidy(&line.text)).filter(|line| !line.is_empty());
     PackagePlan {
         summary: package.field(Field::Summary).to_owned(),
         description: package.field(Field::Description).to_owned(),
@@ -153,7 +198,7 @@ fn package_plan(Subpackage { package, files, .. }: Subpackage, tidy: &dyn Fn(&st
             .map(|relation| (relation.name(), texts(package.related(relation))))
             .collect(),
         scriptlets: scripts.chain(triggers).map(scriptlet).collect(),
-        files: lines.chain(manifests).collect(),
+        files,
         name: package.name,
         epoch: package.epoch,
         version: package.version,
@@ -196,6 +241,9 @@ fn as_text(plan: &Plan) -> String {
         .map(|source| (source.tag.as_str(), vec![format!("{}{}", source.origin, unused(source))]))
         .collect();
     rows.extend([("requires", plan.build_requires.clone()), ("conflicts", plan.build_conflicts.clone())]);
-    section("Build", rows.into_iter().chain(plan.steps.iter().map(script)).collect());
+    rows.extend(plan.steps.iter().map(script));
+    if rows.iter().any(|row| !row.1.is_empty()) {
+        section("Build", rows);
+    }
     text
 }

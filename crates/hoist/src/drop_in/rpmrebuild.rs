@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hoist_engine::Engine;
-use hoist_engine::reissue::{Original, lay_out};
+use hoist_engine::place::lay_out;
+use hoist_engine::reissue::Original;
 use hoist_formats::rpm;
 use hoist_model::{Result, bad_input, failed};
 use hoist_recipes::reissue::{self, SECTIONS, SpecText};
@@ -186,7 +187,7 @@ fn rebuild(
     if let Some(root) = root {
         engine.unpack_rpm(original)?;
         fs_err::create_dir_all(root)?;
-        lay_out(&original.package.tree, root)?;
+        lay_out(&original.package.tree, root, &Default::default())?;
         for command in &flags.file_commands {
             let status = shell(command, root).env("RPM_BUILD_ROOT", root).status()?;
             status.success().then_some(()).ok_or_else(|| failed!("the command `{command}` failed: {status}"))?;

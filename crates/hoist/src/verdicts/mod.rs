@@ -10,8 +10,7 @@ use hoist_gpu::node::Node;
 use hoist_model::{Result, failed};
 use serde_json::{Value, json};
 
-const MOST_NOTES: usize = 24;
-
+#[derive(Clone)]
 pub struct Column {
     pub heading: String,
     pub node: Node,
@@ -72,7 +71,7 @@ impl Table {
         self.rows.iter().map(label).collect()
     }
 
-    pub fn text(&self, shows_all_notes: bool) -> String {
+    pub fn text(&self, most_notes: Option<usize>) -> String {
         let labels = self.labels();
         let head = ["package"].into_iter().chain(self.columns.iter().map(|column| column.heading.as_str())).collect();
         let body = self.rows.iter().zip(&labels).map(|(row, label)| {
@@ -107,10 +106,12 @@ impl Table {
             }
         }
         notes.sort_by_key(|note| note.0);
-        let hidden = notes.split_off(if shows_all_notes { notes.len() } else { notes.len().min(MOST_NOTES) }).len();
+        let hidden = notes.split_off(notes.len().min(most_notes.unwrap_or(usize::MAX))).len();
         text.extend(notes.first().map(|_| "\nNotes\n"));
         text.extend(notes.into_iter().map(|note| note.1));
-        text.extend((hidden > 0).then(|| format!("  and {hidden} more, which --verbose shows\n")));
+        text.extend(
+            (hidden > 0 && most_notes != Some(0)).then(|| format!("  and {hidden} more, which --verbose shows\n")),
+        );
         text
     }
 

@@ -72,12 +72,11 @@ fn a_file_that_is_no_recipe_is_named() {
     scene.shell("$HOIST build demo.spec --to rpm,srpm; head -c 5000 dist/*.src.rpm >cut.src.rpm; tar -cf a.tar demo.spec; : >empty.spec; cp /bin/true binary");
     for (input, words) in [
         ("absent.spec", "absent.spec"),
-        ("home", "not a recipe"),
-        ("a.tar", "not a recipe"),
+        ("home", "holds no file"),
+        ("a.tar", "--name"),
         ("empty.spec", "no Name tag"),
-        ("binary", "binary:1"),
+        ("binary", "--name"),
         ("cut.src.rpm", "cut off"),
-        ("dist/demo-1-1.x86_64.rpm", "binary package"),
     ] {
         scene.hoist(&["build", input]).ends(2, &[words]);
     }

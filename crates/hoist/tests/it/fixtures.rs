@@ -71,3 +71,22 @@ impl Scene {
             .map_or("native".into(), |cell| format!("{} {}", word(&cell["status"]), word(&cell["findings"][0]["rule"])))
     }
 }
+
+impl Scene {
+    /// A wheel like NVIDIA's, whose `demo_cuda()` gives its CUDA major.
+    pub fn demo_wheel(&self, major: u32, version: &str) -> String {
+        let top = format!("wheel{major}-{version}");
+        let source = kernels("90") + &format!("int demo_cuda(void) {{ return {major} + getpid() * 0; }}");
+        self.library(&format!("{top}/nvidia/demo/lib/libdemo.so.1"), &source, "-s -Wl,-z,now,-z,relro");
+        self.write(&format!("{top}/nvidia/demo/include/demo.h"), "int demo_cuda(void);\n");
+        self.write(&format!("{top}/nvidia/demo/__init__.py"), "");
+        self.write(&format!("{top}/nvidia_demo_cu{major}-{version}.dist-info/License.txt"), "Terms\n");
+        self.shell(&format!("gcc -w -c fixture.c; ar rc {top}/nvidia/demo/lib/libdemo_static.a fixture.o"));
+        self.write(
+            "use.c",
+            "#include <stdio.h>\n#include <demo.h>\nint main(void) { printf(\"%d\\n\", demo_cuda()); }\n",
+        );
+        let about = "Summary: A [demo] of $text \"quoted\" ]===]\nLicense: NVIDIA Proprietary Software\nHome-page: https://example.org\n";
+        self.wheel(&top, &format!("nvidia-demo-cu{major}"), version, about)
+    }
+}

@@ -174,3 +174,19 @@ fn an_update_reads_only_new_packages_and_keeps_what_clients_may_need() {
     update("1 packages, of which 0 are new");
     assert_eq!(scene.shell("cd dist; ls -A | wc -l; zcat repodata/*primary* | grep -c BSD; grep -c 'type=\"group\"' repodata/repomd.xml"), "2\n1\n1\n");
 }
+
+#[test]
+fn apt_installs_from_a_signed_repository_and_refuses_tampering() {
+    let Signed(scene) = &Signed::new("ed25519");
+    for (round, key) in [("file", WITH_FILE), ("agent", "--gpg-key Site --passphrase-file passphrase")] {
+        scene.shell(&format!(
+            "$HOIST build demo.spec --to deb,rpm -D 'dist .{round}'; $HOIST repo dist --apt {key} >{round}.sources"
+        ));
+        scene.apt_install(round, &format!("{round}.sources"), &format!("demo=1-1.{round}")).ok();
+        assert_eq!(scene.read(format!("{round}/opt/file")), b"here\n");
+    }
+    assert_eq!(scene.line(&format!("repo dist --json {WITH_FILE}")).json()["new"], 0);
+    scene.line("repo dist").ends(2, &["is signed"]);
+    scene.shell("sed -i 's/^Date: .../Date: Xyz/' dist/InRelease");
+    scene.apt_install("tampered", "file.sources", "demo").ends(100, &["BADSIG"]);
+}

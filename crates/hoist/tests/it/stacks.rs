@@ -1,6 +1,8 @@
 //! `hoist check` on installed trees, with a site file, and as a part of `hoist build`.
 
-use crate::fixtures::kernels;
+use serde_json::json;
+
+use crate::fixtures::{kernels, strings};
 use crate::support::{Scene, tools};
 
 const NODES: &str =
@@ -60,4 +62,23 @@ fn a_bad_node_is_refused_and_a_site_can_teach_hoist() {
     scene.write("site.toml", "[gpu.drivers]\n'13.5' = '620.10'\n");
     assert_eq!(scene.verdict("libdemo.so --node sm=90,driver=610"), "fails ptx");
     assert_eq!(scene.verdict("libdemo.so --node SM=sm_90,driver=620.10.01"), "jit gpu-code");
+}
+
+#[test]
+fn a_build_is_checked_and_suggests_what_it_dlopens() {
+    let scene = Scene::new();
+    let loads = strings(&["libcuda.so.1", "libnvrtc.so.%d", "libunheard-of.so.3"]);
+    scene.library("libdemo.so.1", &(kernels("90 90/8.5") + &loads), "-lc");
+    scene.spec(
+        "Source: libdemo.so.1",
+        "%install\ninstall -D %{SOURCE0} %{buildroot}/usr/lib64/libdemo.so.1\n%files\n/usr/lib64/*",
+    );
+    let built = scene.build(&["--json"]).ends(0, &["libnvrtc.so.12", "compiling kernels at run time"]).json();
+    assert_eq!(scene.query("demo", "--suggests"), "libcuda.so.1()(64bit)\nlibnvrtc.so.12()(64bit)\n");
+    assert_eq!(built["suggests"][1]["loaded_by"], json!("libdemo.so.1"));
+
+    scene.write("site.toml", format!("{NODES}[nodes.grace]\ncpu = 'aarch64'\n"));
+    let ran = scene.build(&["-o", "checked"]).ends(1, &["no kernel image for sm_70 of v100"]);
+    assert!(!ran.stderr.contains("grace") && scene.files("checked").len() == 1);
+    scene.build(&["--node", "h100"]).ends(0, &["native"]);
 }

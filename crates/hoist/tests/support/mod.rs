@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod cuobjdump;
+mod judges;
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;

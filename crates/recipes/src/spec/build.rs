@@ -4,10 +4,11 @@ use std::path::{Component, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use hoist_engine::cache::Bucket;
+use hoist_engine::fetch::{is_url, redact};
 use hoist_engine::sandbox::{Finished, Job, Messages, Wanted};
 use hoist_engine::scratch;
 use hoist_engine::unpack::HeadStart;
-use hoist_model::{Compression, Error, Kind, Package, Phase, Relation, Result, Sense, bad_input, failed, text};
+use hoist_model::{Compression, Error, Kind, Origin, Package, Phase, Relation, Result, Sense, failed, text};
 use hoist_spec::{Line, Spec, Stage, Step, parse_dependencies, shell_quote, split_words};
 
 use super::build_root::Clock;
@@ -15,8 +16,6 @@ use super::sources::hand_over;
 use super::{Need, Recipe};
 use crate::helpers::{CONTROL_VARIABLE, Prebuilt, STAGED_ARCHIVES};
 
-/// The time of a recipe that has none of its own: 2000-01-01. Zip files cannot hold one before 1980.
-const FALLBACK_TIME: u64 = 946_684_800;
 const SHOWN_LOG_LINES: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +38,8 @@ pub struct Build {
     newest_source_time: Option<u64>,
     /// Source files that scripts may unpack by themselves.
     whole_sources: Vec<PathBuf>,
+    /// Each source that the build got, with its file.
+    pub(super) origins: Vec<(Origin, PathBuf)>,
     pub(super) prebuilt: Prebuilt,
     head_start: Option<HeadStart>,
 }
@@ -62,6 +63,7 @@ impl Build {
             log,
             newest_source_time: None,
             whole_sources: Vec::new(),
+            origins: Vec::new(),
             prebuilt,
             head_start: None,
         })
@@ -121,6 +123,8 @@ impl Build {
             }
         }
         for (source, mut need, unpackings, path) in obtained {
+            let url = is_url(&source.origin).then(|| redact(&source.origin));
+            self.origins.push((Origin { file: source.file_name.clone(), url, sha256: None }, path.clone()));
             for copy in 0..unpackings {
                 let staged = self.control.join(STAGED_ARCHIVES).join(&source.file_name).join(copy.to_string());
                 host.sandbox.create_directory(&self.control)?;
@@ -146,13 +150,7 @@ impl Build {
         let from_changelog = self.recipe.spec.main().package.changelog.first().map(|entry| entry.time);
         // A bare date stands for its noon, which may not have come yet.
         let from_changelog = from_changelog.map(|time| if time % 86_400 == 43_200 { time - 43_200 } else { time });
-        let time = match std::env::var("SOURCE_DATE_EPOCH").ok().filter(|value| !value.is_empty()) {
-            Some(value) => value.trim().parse::<u32>().map(u64::from).map_err(|_| {
-                bad_input!("SOURCE_DATE_EPOCH is `{value}`")
-                    .help("set it to a number of seconds since 1970, or unset it")
-            })?,
-            None => from_changelog.or(self.newest_source_time.filter(|&time| time > 0)).unwrap_or(FALLBACK_TIME),
-        };
+        let time = hoist_model::clock::build_time(from_changelog.or(self.newest_source_time))?;
         Ok(Clock { time, started: self.recipe.read_at.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs()) })
     }
 

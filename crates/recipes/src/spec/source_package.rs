@@ -2,13 +2,21 @@
 
 use std::path::Path;
 
-use hoist_model::{Content, Dependency, Entry, Error, FileFlags, Kind, Package, Result, Sense};
+use hoist_engine::fetch::Algorithm;
+use hoist_model::{Content, Dependency, Entry, Error, FileFlags, Kind, Origin, Package, Result, Sense};
 use hoist_spec::{Access, Stage};
 
 use super::Build;
 use super::sources::plain_mode;
 
 impl Build {
+    /// The sources that the build got, each with its checksum unless it is a directory.
+    pub fn origins(&self) -> Result<Vec<Origin>> {
+        let hash =
+            |path: &Path| path.is_file().then(|| Algorithm::Sha256.of_file(path, &Default::default())).transpose();
+        self.origins.iter().map(|(origin, path)| Ok(Origin { sha256: hash(path)?, ..origin.clone() })).collect()
+    }
+
     /// Without `with_sources`, it holds the spec alone and serves to list the build's dependencies.
     pub fn source_package(&self, with_sources: bool) -> Result<Package> {
         let (recipe, time) = (&self.recipe, self.clock()?.time);

@@ -1,0 +1,57 @@
+//! Writes Tcl that both Lmod and Environment Modules load.
+
+use std::fmt::Write;
+
+use hoist_model::Module;
+
+/// Tells hoist's modulefiles from a site's own.
+pub const MARK: &str = "# Written by hoist, which replaces this file.";
+
+/// One word of Tcl. Lmod copies some texts between `[===[` and `]===]` of Lua, which they must not close.
+pub fn quote(text: &str) -> String {
+    let plain = text.replace(char::is_control, " ").replace("]=", "] =");
+    let escaped = plain.chars().flat_map(|next| "\\\"$[]{}".contains(next).then_some('\\').into_iter().chain([next]));
+    format!("\"{}\"", String::from_iter(escaped))
+}
+
+/// `builds` has the prefix of each CPU's build of one module.
+pub fn text(builds: &[(String, &Module)]) -> String {
+    let Some((_, first)) = builds.first() else { return format!("#%Module1.0\n{MARK}\n") };
+    let mut text = format!("#%Module1.0\n{MARK}\n\n");
+    let about = [("", &first.summary), ("URL: ", &first.url), ("License: ", &first.license)];
+    for (label, value) in about.into_iter().filter(|row| !row.1.is_empty()) {
+        let _ = writeln!(text, "module-whatis {}", quote(&format!("{label}{value}")));
+    }
+    let _ = writeln!(text, "conflict {}\n\nswitch -- [uname machine] {{", quote(&first.id.name));
+    let for_any = builds.iter().find(|(_, module)| module.cpu == "noarch");
+    for (prefix, module) in builds.iter().filter(|(_, module)| module.cpu != "noarch").chain(for_any) {
+        let case = if module.cpu == "noarch" { "default".into() } else { quote(&module.cpu) };
+        let _ = writeln!(text, "    {case} {{\n{}    }}", body(prefix, module));
+    }
+    if for_any.is_none() {
+        let cpus = Vec::from_iter(builds.iter().map(|(_, module)| module.cpu.as_str())).join(" and ");
+        let refusal = quote(&format!("{} is installed only for {cpus}", first.id));
+        let _ = writeln!(text, "    default {{\n        if {{[module-info mode load]}} {{ error {refusal} }}\n    }}");
+    }
+    text + "}\n"
+}
+
+fn body(prefix: &str, module: &Module) -> String {
+    let mut lines = vec![format!("set PREFIX {}", quote(prefix))];
+    // Environment Modules has had depends-on only since 5.1.
+    let needs = module.requires.iter().map(|name| quote(name));
+    lines.extend(needs.map(|name| {
+        format!("if {{[info commands depends-on] ne \"\"}} {{ depends-on {name} }} else {{ module load {name} }}")
+    }));
+    for variable in &module.variables {
+        let value = if variable.path.is_empty() {
+            "$PREFIX".into()
+        } else {
+            quote(&variable.path).replacen('"', "\"$PREFIX/", 1)
+        };
+        // An empty entry keeps the system's own manuals on the path.
+        lines.extend((variable.name == "MANPATH").then(|| "append-path MANPATH \":\"".into()));
+        lines.push(format!("{} {} {value}", if variable.is_list { "prepend-path" } else { "setenv" }, variable.name));
+    }
+    lines.iter().map(|line| format!("        {line}\n")).chain([module.script.clone()]).collect()
+}

@@ -1,0 +1,199 @@
+//! The options of `hoist build`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use hoist_engine::Engine;
+use hoist_model::{Compression, Distribution, Result, bad_input};
+use hoist_recipes::download::manifest::{Choice, Item, Manifest};
+use hoist_recipes::download::{Overrides, Placement};
+
+use crate::cli::Reading;
+use crate::commands::input::Input;
+use crate::signing::Signing;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Specs, source RPMs, vendor downloads, redistrib_*.json, RPMs or debs, each a path or a URL
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<String>,
+    /// Where packages and images go
+    #[arg(short, long, value_name = "DIR", default_value = "dist")]
+    pub output: PathBuf,
+    /// What to write [default: rpm, or module with --tree]
+    #[arg(long, value_name = "FORMAT", value_delimiter = ',', ignore_case = true)]
+    pub to: Vec<Format>,
+    /// Distributions: el8, el9, el10, fedora, sles15, mageia, debian12, ubuntu22.04, ubuntu24.04 [default: none in particular]
+    #[arg(long = "for", value_name = "DISTRIBUTION", value_delimiter = ',')]
+    pub distributions: Vec<String>,
+    /// CPU architectures [default: this machine's, or a download's own]
+    #[arg(long, value_delimiter = ',')]
+    pub arch: Vec<String>,
+    /// fast, default, small, or CODEC:LEVEL with zstd, gzip, xz, bzip2, lzma or none
+    #[arg(long, value_name = "HOW")]
+    pub compress: Option<Compression>,
+    /// Download nothing
+    #[arg(long)]
+    pub offline: bool,
+    /// Download again, and accept a source that has changed since its first download
+    #[arg(long)]
+    pub accept_changed: bool,
+    /// Allow a package whose binaries are all for another CPU, such as a sysroot
+    #[arg(long)]
+    pub allow_foreign_binaries: bool,
+    /// Do not check BuildRequires
+    #[arg(long)]
+    pub nodeps: bool,
+    /// Do not run %check
+    #[arg(long)]
+    pub nocheck: bool,
+    /// Check the result against this node, as `hoist check` does; `none` for no check [default: the site's classes]
+    #[arg(long, value_name = "NODE")]
+    pub node: Vec<String>,
+    /// List what would be written, and build nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Show the steps' output as they run
+    #[arg(short, long)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub writing: Writing,
+    #[command(flatten)]
+    pub naming: Naming,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub signing: Signing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Format {
+    Rpm,
+    /// The source RPM of a spec
+    Srpm,
+    Deb,
+    /// A tar for each package
+    Tar,
+    /// An OCI image layout, with a layer for each package
+    Oci,
+    /// One image, for Apptainer and enroot
+    Squashfs,
+    /// A prefix and a modulefile in --tree
+    Module,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        ["rpm", "srpm", "deb", "tar", "oci", "squashfs", "module"][self as usize]
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Writing")]
+pub struct Writing {
+    /// The module tree [default: the site file's, else modules under -o]
+    #[arg(long, value_name = "DIR")]
+    pub tree: Option<PathBuf>,
+    /// Make one module or image of this name from all inputs
+    #[arg(long, value_name = "NAME[/VERSION]")]
+    pub merge: Option<String>,
+    /// Load this module along with the new one
+    #[arg(long, value_name = "MODULE")]
+    pub requires: Vec<String>,
+    /// Build an image on this OCI layout
+    #[arg(long, value_name = "DIR[:TAG]")]
+    pub base: Option<String>,
+    /// Whom a package names, unless its recipe does
+    #[arg(long, value_name = "'NAME <EMAIL>'")]
+    pub maintainer: Option<String>,
+    /// Also write a CycloneDX bill of materials
+    #[arg(long)]
+    pub sbom: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Vendor downloads")]
+pub struct Naming {
+    /// Instead of the name that the file gives
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Instead of its version
+    #[arg(long)]
+    pub version: Option<String>,
+    /// Instead of its licence
+    #[arg(long, alias = "licence")]
+    pub license: Option<String>,
+    /// Instead of its CUDA major, or `none`. Of a manifest, the ones to build [default: all]
+    #[arg(long, value_name = "MAJOR", value_delimiter = ',')]
+    cuda: Vec<String>,
+    /// The packages' release [default: 1]
+    #[arg(long)]
+    pub release: Option<String>,
+    /// Where the packages install [default: one prefix for each CUDA major, under the libraries' directory]
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<String>,
+    /// Put the packages' libraries on the loader's path for all programs
+    #[arg(long)]
+    ldconfig: bool,
+    /// The components of a manifest to build [default: all but the driver's]
+    #[arg(long, alias = "components", value_name = "NAME", value_delimiter = ',')]
+    component: Vec<String>,
+    /// Where a manifest's archives are [default: beside it, else at NVIDIA]
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+}
+
+impl Naming {
+    fn majors(&self) -> Result<Vec<Option<u32>>> {
+        let parse = |text: &String| match text.trim_start_matches("cuda").split('.').next().unwrap_or_default() {
+            "none" => Ok(None),
+            major => major
+                .parse()
+                .map(Some)
+                .map_err(|_| bad_input!("--cuda {text} is no major release").help("give one such as 12, or none")),
+        };
+        self.cuda.iter().map(parse).collect()
+    }
+
+    /// Of several CPUs or majors, the file's own is taken.
+    pub fn overrides(&self, arches: &[String]) -> Result<Overrides> {
+        let is_plain = |text: &str, marks: &str| {
+            !text.is_empty() && text.chars().all(|next| next.is_ascii_alphanumeric() || marks.contains(next))
+        };
+        if let Some(release) = self.release.as_ref().filter(|release| !is_plain(release, "._+~")) {
+            return Err(bad_input!("`{release}` cannot be a release").help("use letters, digits and . _ + ~"));
+        }
+        let is_proper = |prefix: &str| {
+            prefix.starts_with('/')
+                && prefix.len() > 1
+                && is_plain(prefix, "/._+-")
+                && !prefix.contains("/.")
+                && !prefix.contains("//")
+        };
+        if let Some(prefix) = self.prefix.as_ref().filter(|prefix| !is_proper(prefix)) {
+            return Err(bad_input!("`{prefix}` cannot be a prefix")
+                .help("give an absolute path of letters, digits and . _ + -"));
+        }
+        let (name, version, license, majors) =
+            (self.name.clone(), self.version.clone(), self.license.clone(), self.majors()?);
+        let (cpu, cuda) = (
+            arches.first().filter(|_| arches.len() == 1).cloned(),
+            majors.first().filter(|_| majors.len() == 1).copied(),
+        );
+        Ok(Overrides { name, version, cpu, cuda, license, summary: None })
+    }
+
+    pub fn placement<'a>(&'a self, distribution: &'a Distribution, is_deb: bool) -> Placement<'a> {
+        let (release, prefix) = (self.release.as_deref().unwrap_or("1"), self.prefix.as_deref());
+        Placement { distribution, is_deb, release, prefix, is_system_wide: self.ldconfig }
+    }
+
+    pub fn choose(&self, engine: &Engine, input: &Input, arches: &[String]) -> Result<(Manifest, Vec<Item>)> {
+        let manifest = Manifest::read(&input.path, &input.name.file_name().unwrap_or_default().to_string_lossy())?;
+        let cpus = if arches.is_empty() { vec![std::env::consts::ARCH.to_owned()] } else { arches.to_vec() };
+        let cuda_majors = &Vec::from_iter(self.majors()?.into_iter().flatten());
+        let (items, notes) = manifest.choose(&Choice { components: &self.component, cpus: &cpus, cuda_majors })?;
+        notes.iter().for_each(|note| engine.reporter.note(note));
+        Ok((manifest, items))
+    }
+}

@@ -1,0 +1,179 @@
+//! `hoist build`
+
+mod arguments;
+mod downloads;
+mod gathered;
+mod nodes;
+mod outputs;
+mod packages;
+mod specs;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use hoist_engine::scratch::MadeFiles;
+use hoist_engine::{Engine, fetch};
+use hoist_gpu::knowledge::Knowledge;
+use hoist_gpu::suggest::Suggestion;
+use hoist_model::{Compression, Distribution, Origin, Result, bad_input};
+use hoist_recipes::Distributions;
+use hoist_recipes::spec::{Build, canonical_arch};
+
+use self::arguments::Format;
+pub use self::arguments::{Arguments, Naming};
+use self::gathered::Gathered;
+use self::nodes::NodeCheck;
+use self::outputs::Output;
+use super::input::{Input, Kind};
+use crate::cli::Shared;
+use crate::console::{Console, Style};
+use crate::setup;
+use crate::site::Site;
+
+/// A distribution, and what is written for it.
+struct Target {
+    distribution: Distribution,
+    formats: Vec<Format>,
+}
+
+impl Target {
+    fn wants(&self, format: Format) -> bool {
+        self.formats.contains(&format)
+    }
+}
+
+/// What the outputs of one input have in common.
+#[derive(Clone, Default)]
+struct Lineage {
+    /// Which input it is.
+    input: usize,
+    sources: Vec<Origin>,
+    cuda: Option<u32>,
+    /// The name and version of the product that it is a component of.
+    product: Option<(String, String)>,
+}
+
+struct Run<'a> {
+    arguments: &'a Arguments,
+    site: &'a Site,
+    engine: Arc<Engine>,
+    knowledge: Knowledge,
+    distributions: Distributions,
+    arches: Vec<String>,
+    made: MadeFiles,
+    outputs: Vec<Output>,
+    suggestions: Vec<Suggestion>,
+    nodes: NodeCheck,
+    gathered: Gathered,
+    /// Those whose files a module or an image still needs.
+    open_builds: Vec<Build>,
+    open_imports: Vec<hoist_engine::import::Imported>,
+}
+
+pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
+    let (started, site) = (Instant::now(), Site::read(shared.site.as_deref())?);
+    let distributions = Distributions::with(site.distributions.clone())?;
+    let listed = arguments.distributions.iter().map(|name| distributions.get(name)).collect::<Result<Vec<_>>>()?;
+    let arches = arguments.arch.iter().map(|arch| canonical_arch(arch).map(String::from)).collect::<Result<_>>()?;
+    arguments.reading.sources.iter().try_for_each(|directory| setup::existing(directory).map(drop))?;
+    let console = Console::new(match (shared.quiet, arguments.verbose) {
+        (true, _) => Style::Quiet,
+        (_, true) => Style::Lines,
+        _ => Style::Progress,
+    });
+    let fetch = fetch::Policy {
+        offline: arguments.offline,
+        record: Some(setup::checksum_record()?),
+        accept_changed: arguments.accept_changed,
+    };
+    let signing = Some(&arguments.signing).filter(|_| !arguments.dry_run);
+    let engine = setup::engine(shared, &arguments.reading.confining, &site, signing, fetch, console.reporter())?;
+    let (outputs, suggestions, tables) = setup::while_building(&engine, || {
+        let mut run = Run {
+            arguments,
+            site: &site,
+            engine: engine.clone(),
+            knowledge: site.knowledge(),
+            distributions,
+            arches,
+            made: engine.cache.made_files(),
+            outputs: Vec::new(),
+            suggestions: Vec::new(),
+            nodes: NodeCheck::new(&arguments.node, &site)?,
+            gathered: Gathered::default(),
+            open_builds: Vec::new(),
+            open_imports: Vec::new(),
+        };
+        run.build_all(&listed)?;
+        let tables = run.nodes.finish(&run.knowledge, &site);
+        Ok((run.outputs, run.suggestions, tables))
+    })?;
+    let published = outputs::publish(outputs, arguments)?;
+    outputs::report(&published, &suggestions, &tables, &console, started, shared)?;
+    tables.iter().try_for_each(|table| table.outcome()).map_err(|error| {
+        error.help("all is written; to accept this, add a waiver to the site file, or name the classes that matter with --node")
+    })
+}
+
+impl Run<'_> {
+    fn build_all(&mut self, listed: &[Distribution]) -> Result<()> {
+        let Arguments { inputs, reading, naming, writing, to, .. } = self.arguments;
+        let inputs = inputs
+            .iter()
+            .map(|given| Input::open(&self.engine, given, &reading.sources))
+            .collect::<Result<Vec<_>>>()?;
+        let usual = if writing.tree.is_some() { Format::Module } else { Format::Rpm };
+        let targets = targets(listed, if to.is_empty() { std::slice::from_ref(&usual) } else { to });
+        if naming.name.is_some() && inputs.len() > 1 {
+            return Err(bad_input!("--name would give several inputs one name")
+                .help("to make one module or image of them, use --merge NAME"));
+        }
+        for (index, input) in inputs.iter().enumerate() {
+            let is_renamed =
+                [&naming.name, &naming.version, &naming.license, &naming.release].iter().any(|given| given.is_some());
+            match input.kind {
+                Kind::Spec if is_renamed => {
+                    return Err(bad_input!("{} says its own name, version, release and licence", input.name.display())
+                        .help("edit it, or define its macros with -D"));
+                }
+                Kind::Spec => targets.iter().try_for_each(|target| self.build_spec(index, input, target))?,
+                _ if to.contains(&Format::Srpm) => {
+                    return Err(bad_input!("{} has no spec, so it has no source RPM", input.name.display())
+                        .help("leave srpm out of --to"));
+                }
+                Kind::Download => self.build_download(index, input, &targets)?,
+                Kind::Manifest => self.build_manifest(index, input, &targets)?,
+                Kind::Finished => {}
+            }
+        }
+        self.convert_finished(&inputs, &targets)?;
+        self.write_gathered()?;
+        std::mem::take(&mut self.open_builds).into_iter().try_for_each(specs::close)
+    }
+
+    fn compression(&self, distribution: &Distribution) -> Compression {
+        self.arguments.compress.or(distribution.compress).unwrap_or(Compression::DEFAULT)
+    }
+}
+
+/// Where both RPMs and debs are asked for, each goes to the distributions that use it. A module is made once.
+fn targets(listed: &[Distribution], formats: &[Format]) -> Vec<Target> {
+    let usual = [Distributions::upstream(), Distributions::any_debian()];
+    let all = if listed.is_empty() { &usual } else { listed };
+    let is_mixed = all.iter().any(Distribution::is_debian) && !all.iter().all(Distribution::is_debian);
+    let is_divided = listed.is_empty() || is_mixed && formats.contains(&Format::Rpm) && formats.contains(&Format::Deb);
+    let target = |distribution: &Distribution| {
+        let suits = |format: &Format| match format {
+            Format::Module => false,
+            Format::Deb => !is_divided || distribution.is_debian(),
+            Format::Rpm | Format::Srpm => !is_divided || !distribution.is_debian(),
+            _ => !listed.is_empty() || !distribution.is_debian(),
+        };
+        Target { distribution: distribution.clone(), formats: formats.iter().copied().filter(suits).collect() }
+    };
+    let mut targets: Vec<_> = all.iter().map(target).collect();
+    let first = targets.iter().position(|target| !target.formats.is_empty()).unwrap_or(0);
+    targets[first].formats.extend(formats.iter().find(|&&format| format == Format::Module));
+    targets.retain(|target| !target.formats.is_empty());
+    targets
+}
