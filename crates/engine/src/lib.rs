@@ -3,11 +3,14 @@
 pub mod cache;
 pub mod convert;
 pub mod fetch;
+pub mod host;
 pub mod image;
 pub mod import;
+pub mod lock;
 pub mod modules;
 pub mod openpgp;
 pub mod place;
+pub mod prefix;
 pub mod publish;
 pub mod reissue;
 pub mod repo;

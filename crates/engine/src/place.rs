@@ -97,11 +97,11 @@ pub fn create_open_directory(path: &Path) -> Result<()> {
 }
 
 /// Writes a small file that everyone can read, so that no reader sees a part of it.
-pub fn write_open_file(path: &Path, text: &str) -> Result<()> {
+pub fn write_open_file(path: &Path, text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
     let directory = path.parent().unwrap_or(Path::new("."));
     create_open_directory(directory)?;
     let mut file = crate::scratch::StagedFile::create(directory)?;
-    std::io::Write::write_all(&mut file, text.as_bytes())?;
+    std::io::Write::write_all(&mut file, text.as_ref())?;
     file.file().set_permissions(PermissionsExt::from_mode(0o644))?;
     file.close()?.publish(path)
 }

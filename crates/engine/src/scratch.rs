@@ -33,17 +33,19 @@ pub fn unique_path(directory: &Path, label: &str) -> PathBuf {
     directory.join(format!("{PREFIX}{}-{:07}-{serial}.{label}", *MACHINE, std::process::id()))
 }
 
+/// Whether the process is gone that made `name`, which `path` is or holds. `None` if that is no scratch name.
+pub(crate) fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
+    let mut fields = name.strip_prefix(PREFIX)?.split('-');
+    let (machine, process) = (fields.next()?, Pid::from_raw(fields.next()?.parse().ok()?)?);
+    if machine == *MACHINE {
+        return Some(test_kill_process(process) == Err(rustix::io::Errno::SRCH));
+    }
+    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()? > FOREIGN_LIFETIME)
+}
+
 /// The scratch paths in `directory` whose processes are gone.
 pub fn abandoned(directory: &Path) -> Vec<PathBuf> {
-    let is_abandoned = |entry: &fs_err::DirEntry| {
-        let name = entry.file_name();
-        let mut fields = name.to_str()?.strip_prefix(PREFIX)?.split('-');
-        let (machine, process) = (fields.next()?, Pid::from_raw(fields.next()?.parse().ok()?)?);
-        if machine == *MACHINE {
-            return Some(test_kill_process(process) == Err(rustix::io::Errno::SRCH));
-        }
-        Some(entry.metadata().ok()?.modified().ok()?.elapsed().ok()? > FOREIGN_LIFETIME)
-    };
+    let is_abandoned = |entry: &fs_err::DirEntry| is_abandoned(entry.file_name().to_str()?, &entry.path());
     let entries = fs_err::read_dir(directory).into_iter().flatten().flatten();
     entries.filter(|entry| is_abandoned(entry) == Some(true)).map(|entry| entry.path()).collect()
 }

@@ -48,6 +48,8 @@ pub enum Command {
     Rpmspec,
     /// Stand in for rpmrebuild, with its flags
     Rpmrebuild,
+    /// Stand in for Pmodules' modbuild, with its flags
+    Modbuild,
 }
 
 #[derive(Args, Default)]
@@ -80,7 +82,7 @@ pub struct Reading {
     /// Load a macro file
     #[arg(long, value_name = "FILE")]
     pub load: Vec<PathBuf>,
-    /// Turn on a %bcond feature
+    /// Turn on a %bcond feature. For a block, build only with this compiler, MPI or HDF5
     #[arg(long, value_name = "FEATURE")]
     pub with: Vec<String>,
     /// Turn off a %bcond feature

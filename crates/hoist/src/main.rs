@@ -16,7 +16,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
-use hoist_engine::sandbox;
+use hoist_engine::{prefix, sandbox};
 use hoist_model::{Error, ErrorKind, Result, bad_input};
 
 use crate::cli::{Cli, Command};
@@ -33,6 +33,10 @@ fn main() -> ExitCode {
     let linked_tool = Path::new(&called_as).file_name().and_then(|name| Tool::named(name.to_str()?));
     let outcome = match (words.split_first().map(|(first, rest)| (first.as_str(), rest)), linked_tool) {
         (Some((sandbox::ENTRY_POINT, [plan])), _) => sandbox::enter(plan),
+        (Some((sandbox::REDIRECT, [host, view, command @ ..])), _) => {
+            sandbox::run_redirected(host, view, command).map_err(Error::from)
+        }
+        (Some((prefix::WATCH, [place, group_file])), _) => prefix::watch(place.as_ref(), group_file.as_ref()),
         (Some(("__helper", [name, arguments @ ..])), _) => helper(name, arguments),
         (_, Some(tool)) => return tool.run(&words),
         (Some((first, rest)), _) if let Some(tool) = Tool::named(first) => return tool.run(rest),
@@ -54,18 +58,22 @@ fn run(cli: Cli) -> Result<()> {
         Command::Repack(arguments) => commands::repack::run(&arguments, &cli.shared),
         Command::Sign(arguments) => commands::repack::sign(&arguments, &cli.shared),
         Command::Repo(arguments) => commands::repo::run(&arguments, &cli.shared),
-        Command::Rpmbuild | Command::Rpmspec | Command::Rpmrebuild => {
+        Command::Rpmbuild | Command::Rpmspec | Command::Rpmrebuild | Command::Modbuild => {
             Err(bad_input!("a drop-in takes no option before its name"))
         }
     }
 }
 
-/// What hoist's macros call from inside a step.
+/// What hoist's macros and its library for blocks call from inside a step.
 fn helper(name: &str, arguments: &[String]) -> Result<()> {
     setup::use_threads(std::env::var("RPM_BUILD_NCPUS").ok().and_then(|count| count.parse().ok()).unwrap_or(1));
     match name {
         "uncompress" => uncompress::run(arguments),
         "extract" => arguments.iter().try_for_each(|package| uncompress::extract_rpm(package.as_ref())),
+        "module" => setup::print(&hoist_recipes::modules::command(arguments)?),
+        "merge" if let [from, depth, into] = arguments => {
+            hoist_recipes::block::merge_stripped(from.as_ref(), depth.parse().unwrap_or(1), into.as_ref())
+        }
         _ => hoist_recipes::helpers::run(name, arguments),
     }
 }

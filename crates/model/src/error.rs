@@ -34,6 +34,8 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// The remedy.
     pub help: Option<String>,
+    /// What the tool that a drop-in stands for would exit with, where it has a status for this.
+    pub tool_status: Option<u8>,
 }
 
 /// A [`Diagnostic`], boxed to keep `Result` small. Warnings use it too.
@@ -54,7 +56,7 @@ macro_rules! failed {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Diagnostic { kind, message, location: None, notes: Vec::new(), help: None }))
+        Self(Box::new(Diagnostic { kind, message, location: None, notes: Vec::new(), help: None, tool_status: None }))
     }
 
     /// Points at a line, unless the error already points at a more exact one.
@@ -85,6 +87,11 @@ impl Error {
         if self.kind == ErrorKind::Failed {
             self.0.kind = ErrorKind::BadInput;
         }
+        self
+    }
+
+    pub fn tool_status(mut self, status: u8) -> Self {
+        self.0.tool_status.get_or_insert(status);
         self
     }
 

@@ -90,4 +90,13 @@ pub struct Module {
     /// A recipe's own Tcl, which runs after the rest with the prefix in `$PREFIX`.
     #[serde(default)]
     pub script: String,
+    /// Where else its modulefile is, under the tree's `hierarchy`.
+    #[serde(default)]
+    pub in_hierarchy: Option<String>,
+    /// A block's release stage.
+    #[serde(default)]
+    pub stage: Option<String>,
+    /// A hash of the recipe that built it.
+    #[serde(default)]
+    pub recipe: String,
 }

@@ -100,3 +100,18 @@ pub fn complete(package: &mut Package, source: &str) {
     }
     package.dependencies.insert(Dependency::exactly(Relation::Provides, &package.name, package.full_version()));
 }
+
+/// A module gets its libraries from other modules, which may be installed by other means than a package.
+pub fn leave_to_modules(package: &mut Package, modules: &[String]) {
+    if !modules.is_empty() {
+        let is_kept = |item: &Dependency| {
+            item.relation != Relation::Requires || item.name.starts_with('/') || is_the_systems(&item.name)
+        };
+        package.dependencies.retain(is_kept);
+        package.tree.values_mut().for_each(|entry| entry.analysis.dependencies.retain(is_kept));
+    }
+    let package_of = |module: &String| {
+        Dependency::new(Relation::Recommends, format!("module-{}", module.replace('/', "-")), Sense::empty())
+    };
+    package.dependencies.extend(modules.iter().map(package_of));
+}

@@ -13,7 +13,7 @@ pub use hoist_formats::wheel::Wheel;
 use hoist_formats::{conda, deb, rpm, wheel};
 use hoist_model::{Compression, Content, Entry, Error, Kind, Package, Phase, Result, Tree, bad_input, paths};
 
-pub use self::directory::read_entry;
+pub use self::directory::{list, read_entry};
 use crate::Engine;
 use crate::unpack::Held;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::usual::usual_variables;
 use crate::scratch::StagedDirectory;
-use crate::{place, swap};
+use crate::{place, prefix};
 
 /// In each prefix. It marks the prefix as hoist's, and the modulefile is made from it.
 const RECORD: &str = ".hoist/module.json";
@@ -48,6 +48,23 @@ impl ModuleTree {
         self.modulefiles().join(id.to_string())
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Holds the modulefiles that loading a compiler or an MPI puts on the search path.
+    pub fn hierarchy(&self) -> PathBuf {
+        self.root.join("hierarchy")
+    }
+
+    pub fn in_hierarchy(&self, module: &Module) -> Option<PathBuf> {
+        module
+            .in_hierarchy
+            .as_ref()
+            .filter(|path| !path.contains("/."))
+            .map(|path| self.hierarchy().join(path.trim_start_matches(['/', '.'])))
+    }
+
     pub fn prefix(&self, id: &ModuleName, cpu: &str) -> PathBuf {
         self.root.join("software").join(cpu).join(id.to_string())
     }
@@ -77,8 +94,8 @@ impl ModuleTree {
             .collect()
     }
 
-    /// An empty directory beside the module's prefix. It fails if something that is not hoist's is in the way.
-    pub fn stage(&self, id: &ModuleName, cpu: &str) -> Result<StagedDirectory> {
+    /// Fails if something that is not hoist's is in the module's way.
+    pub fn check_free(&self, id: &ModuleName, cpu: &str) -> Result<()> {
         let (prefix, modulefile) = (self.prefix(id, cpu), self.modulefile(id));
         let is_foreign_prefix =
             !prefix.join(RECORD).exists() && fs_err::read_dir(&prefix).is_ok_and(|mut inside| inside.next().is_some());
@@ -89,22 +106,21 @@ impl ModuleTree {
             return Err(bad_input!("{} is there already, and hoist did not make it", path.1.display())
                 .help("move it away, or use another name or tree"));
         }
-        let parent = prefix.parent().unwrap_or(&self.root);
-        place::create_open_directory(parent)?;
-        StagedDirectory::create(parent)
+        Ok(())
     }
 
     /// `tree` has paths relative to the prefix.
     pub fn stage_files(&self, module: &Module, tree: &Tree, reporter: &Reporter) -> Result<StagedDirectory> {
         let task = reporter.start(Phase::Write, &module.id.to_string(), Some(tree.values().map(Entry::size).sum()));
-        let staged = self.stage(&module.id, &module.cpu)?;
+        self.check_free(&module.id, &module.cpu)?;
+        let staged = prefix::stage_beside(&self.prefix(&module.id, &module.cpu))?;
         place::lay_out(tree, staged.path(), &task)?;
         Ok(staged)
     }
 
     /// The prefix appears whole, and the modulefile after it.
     pub fn install(&self, module: &Module, staged: StagedDirectory) -> Result<()> {
-        write_record(module, staged.path())?;
+        seal(module, staged.path())?;
         staged.publish(&self.prefix(&module.id, &module.cpu))?;
         self.write_modulefile(&module.id)
     }
@@ -119,13 +135,14 @@ impl ModuleTree {
             }
             let placed: Vec<_> =
                 builds.iter().map(|module| (self.prefix(id, &module.cpu).display().to_string(), module)).collect();
-            place::write_open_file(&self.modulefile(id), &modulefile::text(&placed))?;
+            let files = builds.iter().filter_map(|module| self.in_hierarchy(module)).chain([self.modulefile(id)]);
+            files.into_iter().try_for_each(|file| place::write_open_file(&file, &modulefile::text(&placed)))?;
             written = Some(builds);
         }
     }
 
     /// Removes each of these, for `cpu` or for all, unless a module that stays needs it.
-    pub fn remove(&self, ids: &[ModuleName], cpu: Option<&str>) -> Result<Vec<Module>> {
+    pub fn remove(&self, ids: &[ModuleName], cpu: Option<&str>, reporter: &Reporter) -> Result<Vec<Module>> {
         let is_named = |module: &Module| ids.contains(&module.id) && cpu.is_none_or(|cpu| cpu == module.cpu);
         let (going, staying): (Vec<_>, Vec<_>) = self.installed()?.into_iter().partition(is_named);
         if let Some(id) = ids.iter().find(|id| going.iter().all(|module| module.id != **id)) {
@@ -151,10 +168,9 @@ impl ModuleTree {
         for module in &going {
             let (file, prefix) = (self.modulefile(&module.id), self.prefix(&module.id, &module.cpu));
             let is_last = staying.iter().all(|other| other.id != module.id);
-            if is_last && file.exists() {
-                fs_err::remove_file(&file)?;
-            }
-            swap::remove(&prefix)?;
+            let files = self.in_hierarchy(module).into_iter().chain([file.clone()]);
+            files.filter(|file| is_last && file.exists()).try_for_each(fs_err::remove_file)?;
+            prefix::remove(&prefix, reporter)?;
             if !is_last {
                 self.write_modulefile(&module.id)?;
             }
@@ -177,14 +193,19 @@ fn visible(directory: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Finishes a prefix: everyone can read it, and it says what it is.
+/// Finishes a prefix: everyone can read it, and it says what it is and what it holds.
+pub fn seal(module: &Module, staged: &Path) -> Result<()> {
+    // A download may hold a symlink of this name.
+    crate::scratch::remove_all(&staged.join(".hoist"))?;
+    place::open_to_all(staged)?;
+    prefix::list_files(staged)?;
+    write_record(module, staged)
+}
+
 pub fn write_record(module: &Module, prefix: &Path) -> Result<()> {
     let text = serde_json::to_string_pretty(&Record { format: FORMAT, module: module.clone() })
         .map_err(|error| failed!("{error}"))?;
-    // A download may hold a symlink of this name.
-    crate::scratch::remove_all(&prefix.join(".hoist"))?;
-    place::write_open_file(&prefix.join(RECORD), &(text + "\n"))?;
-    place::open_to_all(prefix)
+    place::write_open_file(&prefix.join(RECORD), &(text + "\n"))
 }
 
 pub fn read_record(prefix: &Path) -> Result<Option<Module>> {

@@ -14,12 +14,19 @@ pub fn quote(text: &str) -> String {
     format!("\"{}\"", String::from_iter(escaped))
 }
 
+/// The prefixes that one of hoist's modulefiles names.
+pub fn prefixes(text: &str) -> Vec<std::path::PathBuf> {
+    let unquote =
+        |quoted: &str| Vec::from_iter(quoted.split("\\\\").map(|part| part.replace('\\', ""))).join("\\").into();
+    text.lines().filter_map(|line| line.strip_prefix("        set PREFIX \"")?.strip_suffix('"')).map(unquote).collect()
+}
+
 /// `builds` has the prefix of each CPU's build of one module.
 pub fn text(builds: &[(String, &Module)]) -> String {
     let Some((_, first)) = builds.first() else { return format!("#%Module1.0\n{MARK}\n") };
     let mut text = format!("#%Module1.0\n{MARK}\n\n");
     let about = [("", &first.summary), ("URL: ", &first.url), ("License: ", &first.license)];
-    for (label, value) in about.into_iter().filter(|row| !row.1.is_empty()) {
+    for (label, value) in about.into_iter().filter(|row| !row.1.is_empty() && first.script.is_empty()) {
         let _ = writeln!(text, "module-whatis {}", quote(&format!("{label}{value}")));
     }
     let _ = writeln!(text, "conflict {}\n\nswitch -- [uname machine] {{", quote(&first.id.name));

@@ -24,6 +24,8 @@ pub enum Messages {
     Stderr,
     /// The end is kept for the caller, and all is appended to the file if there is one.
     Keep(Option<PathBuf>),
+    /// The same, and to hoist's standard error as well.
+    KeepAndShow(Option<PathBuf>),
 }
 
 pub struct Job {
@@ -76,14 +78,15 @@ impl Job {
             Messages::Inherit => {}
             Messages::Stderr => drop(command.stdout(io::stderr())),
             // With the file itself for a stream, `echo >/dev/stderr` would truncate it.
-            Messages::Keep(log) => {
+            Messages::Keep(log) | Messages::KeepAndShow(log) => {
+                let shows = matches!(self.messages, Messages::KeepAndShow(_));
                 let log = log
                     .as_ref()
                     .map(|path| fs_err::OpenOptions::new().append(true).create(true).open(path))
                     .transpose()?;
                 let ((reader, writer), (sender, receiver)) = (io::pipe()?, mpsc::channel());
                 command.stdout(writer.try_clone()?).stderr(writer);
-                std::thread::spawn(move || sender.send(keep_tail(reader, log)));
+                std::thread::spawn(move || sender.send(keep_tail(reader, log, shows)));
                 tail = Some(receiver);
             }
         }
@@ -127,7 +130,7 @@ impl Job {
 }
 
 /// The tail is in memory, so it survives a full disk that the log does not.
-fn keep_tail(mut messages: impl Read, mut log: Option<fs_err::File>) -> String {
+fn keep_tail(mut messages: impl Read, mut log: Option<fs_err::File>, shows: bool) -> String {
     let (mut tail, mut buffer) = (Vec::new(), [0; TAIL_LENGTH]);
     loop {
         match messages.read(&mut buffer) {
@@ -135,6 +138,7 @@ fn keep_tail(mut messages: impl Read, mut log: Option<fs_err::File>) -> String {
             Err(_) | Ok(0) => return String::from_utf8_lossy(&tail).into_owned(),
             Ok(length) => {
                 log.take_if(|log| log.write_all(&buffer[..length]).is_err());
+                let _ = shows.then(|| io::stderr().write_all(&buffer[..length]));
                 tail.extend(&buffer[..length]);
                 tail.drain(..tail.len().saturating_sub(TAIL_LENGTH));
             }

@@ -6,6 +6,7 @@ mod job;
 mod landlock;
 mod namespaces;
 mod plan;
+mod redirect;
 mod view;
 
 use std::cell::{OnceCell, RefCell};
@@ -14,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use hoist_model::{Result, failed};
+use hoist_model::{Error, Result, failed};
 
 pub use self::job::{Finished, Job, Messages};
 use self::plan::{Confinement, Mount, Plan};
 pub use self::plan::{ENTRY_POINT, enter};
+pub use self::redirect::{REDIRECT, run_redirected};
 pub use self::view::Wanted;
 use crate::scratch::Scratch;
 use crate::{Engine, fetch};
@@ -43,6 +45,23 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Adds the remedy for a failure that the end of its log blames on the disk or the sandbox.
+    pub fn explain(&self, error: Error, end: &str, where_to_write: &str) -> Error {
+        if end.contains("No space left on device") || end.contains("Disk quota exceeded") {
+            return error.disk_full();
+        }
+        let is_confined = !self.disabled;
+        if is_confined
+            && ["Could not resolve", "Network is unreachable", "name resolution"].iter().any(|sign| end.contains(sign))
+        {
+            return error.help("the sandbox has no network; make the download a source, or pass --network");
+        }
+        if is_confined && end.contains("Read-only file system") {
+            return error.help(format!("a step may write only in its own directories; {where_to_write}"));
+        }
+        error
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
         !self.secrets.is_empty() && path.canonicalize().is_ok_and(|real| self.secrets.contains(&real))
     }
@@ -99,6 +118,30 @@ impl Sandbox {
     /// Shows a directory of the host at its own path.
     pub fn share(&self, path: &Path, is_writable: bool) {
         self.shared.borrow_mut().push(Mount { host: path.to_owned(), view: path.to_owned(), is_writable });
+    }
+
+    /// Shows `host`, writable, at `view`, where nothing need exist. False if there are no namespaces to do that with.
+    pub fn redirect(&self, host: &Path, view: &Path) -> Result<bool> {
+        if self.confinement()? != Some(Confinement::Namespaces) {
+            return Ok(false);
+        }
+        // The mount point must not be made on the host. So the directory that would hold it is put together anew.
+        let above = view.ancestors().skip(1).find(|above| above.exists()).unwrap_or(view);
+        if self.resolve(above, Wanted::Read).is_ok() && self.resolve(above, Wanted::Write).is_err() {
+            let frame = self.scratch.path().join("frame");
+            fs_err::create_dir_all(&frame)?;
+            let children = fs_err::read_dir(above)?
+                .flatten()
+                .filter(|child| !child.file_name().as_encoded_bytes().starts_with(b"."));
+            let children =
+                Vec::from_iter(children.map(|child| child.path()).filter(|child| {
+                    child != view && self.resolve(child, Wanted::Read).is_ok_and(|host| host.exists())
+                }));
+            self.shared.borrow_mut().push(Mount::read_only(frame, above));
+            children.iter().for_each(|child| self.share(child, false));
+        }
+        self.shared.borrow_mut().push(Mount { host: host.to_owned(), view: view.to_owned(), is_writable: true });
+        Ok(true)
     }
 
     pub fn set_variable(&self, name: &str, value: Option<&str>) {

@@ -7,7 +7,8 @@ use hoist_engine::{import, scratch};
 use hoist_gpu::check::{self, Settings};
 use hoist_gpu::node::Node;
 use hoist_gpu::stack::{Search, Stack};
-use hoist_model::{Result, bad_input};
+use hoist_model::{Error, Result, bad_input};
+use hoist_recipes::modules::{Modules, Overlays};
 
 use crate::cli::Shared;
 use crate::setup;
@@ -19,8 +20,14 @@ const MOST_NOTES: usize = 24;
 #[derive(Args)]
 pub struct Arguments {
     /// Binaries, directories, wheels, archives, installers or packages. Libraries of an earlier one win
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(required_unless_present = "module", value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Load this module, or modulefile, and judge what it brings with its search path
+    #[arg(short, long, value_name = "MODULE", conflicts_with = "library_path")]
+    module: Vec<String>,
+    /// Look for modules in this tree before MODULEPATH [default: the site file's]
+    #[arg(long, value_name = "DIR")]
+    tree: Option<PathBuf>,
     /// A class of the site file, or a node such as sm=90,driver=535.104.05,glibc=2.28 [default: the site's classes]
     #[arg(long, value_name = "NODE")]
     node: Vec<String>,
@@ -47,8 +54,13 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     }
     let (engine, knowledge) = (setup::plain_engine(shared, &site, None)?, site.knowledge());
     let rows = setup::while_reading(&engine, || {
-        let mut stack = Stack::searching(search(arguments)?);
-        for (position, path) in arguments.paths.iter().enumerate() {
+        let (search, prefixes) = if arguments.module.is_empty() {
+            (search(arguments)?, Vec::new())
+        } else {
+            load_modules(arguments, &site)?
+        };
+        let mut stack = Stack::searching(search);
+        for (position, path) in arguments.paths.iter().chain(&prefixes).enumerate() {
             let known = stack.files.len();
             engine.survey(path, position, &knowledge, &mut stack)?;
             if stack.files.len() == known && path.is_file() && !import::is_container(path)? {
@@ -74,6 +86,35 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         setup::print_report(&table.text((!arguments.verbose).then_some(MOST_NOTES)))
     }?;
     table.outcome()
+}
+
+/// Gives the modules' search path, and the directories that they put on it or on `PATH`.
+fn load_modules(arguments: &Arguments, site: &Site) -> Result<(Search, Vec<PathBuf>)> {
+    let tree = arguments.tree.as_ref().or(site.tree.as_ref()).map(|root| site.tree(Some(root))).transpose()?;
+    let overlays = Overlays::named_root().map(|root| Overlays::read(Some(root))).transpose()?;
+    let modules = Modules::of_site(tree.as_ref(), overlays.as_ref());
+    let mut environment = modules.purged(std::env::var("HOME").map(|home| ("HOME".into(), home)).into_iter().collect());
+    for name in &arguments.module {
+        match std::path::absolute(name).ok().filter(|path| path.is_file()) {
+            Some(file) => {
+                let whole = PathBuf::from_iter(file.iter().skip(file.iter().count().saturating_sub(2)));
+                modules.load_file(
+                    &file,
+                    whole.to_string_lossy().trim_end_matches(".lua"),
+                    &mut environment,
+                    &mut Vec::new(),
+                )
+            }
+            None => modules.load(name, &mut environment),
+        }
+        .map_err(Error::in_input)?;
+    }
+    let searched: Vec<_> =
+        ["LD_LIBRARY_PATH", "PATH", "PYTHONPATH"].iter().flat_map(|name| environment.list(name)).collect();
+    let is_searched =
+        |prefix: &PathBuf| prefix.is_dir() && searched.iter().any(|directory| Path::new(directory).starts_with(prefix));
+    let prefixes = environment.directories().into_iter().filter(is_searched).collect();
+    Ok((Search { library_path: environment.list("LD_LIBRARY_PATH"), is_exact: true }, prefixes))
 }
 
 /// Of the user's own `LD_LIBRARY_PATH`, only the directories inside the stack say anything about it.

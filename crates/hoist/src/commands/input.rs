@@ -9,6 +9,7 @@ use hoist_formats::{deb, rpm};
 use hoist_gpu::elf;
 use hoist_model::{Content, Distribution, Result, bad_input, paths};
 use hoist_recipes::Distributions;
+use hoist_recipes::block::{self, versions::Wanted};
 use hoist_recipes::spec::{Mode, Request, StepOutput, canonical_arch};
 
 use crate::cli::Reading;
@@ -20,6 +21,7 @@ const PACKAGE_ENDINGS: [&str; 13] =
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Spec,
+    Block,
     /// An archive, a wheel, an installer, a conda package, a binary or a directory.
     Download,
     Manifest,
@@ -34,6 +36,8 @@ pub struct Input {
     /// The name that it has for the user, which a download in the cache lacks.
     pub name: PathBuf,
     pub url: Option<String>,
+    /// What follows the `@` of a block.
+    pub versions: Wanted,
     /// Holds a source RPM's files for as long as they are needed.
     _unpacked: Option<Scratch>,
 }
@@ -42,9 +46,15 @@ impl Input {
     /// A URL's file is looked for in `sources` first, and held to a `#sha256=` at the URL's end.
     pub fn open(engine: &Engine, given: &str, sources: &[PathBuf]) -> Result<Self> {
         let url = Some(given.to_owned()).filter(|given| fetch::is_url(given));
+        let versioned = given
+            .rsplit_once('@')
+            .filter(|(directory, _)| !Path::new(given).exists() && block::is_block(directory.as_ref()));
+        let (given, versions) = versioned.map_or(Ok((given, Wanted::All)), |(directory, text)| {
+            Wanted::new(text).map(|wanted| (directory, wanted))
+        })?;
         let (path, name) =
             url.as_ref().map_or_else(|| Ok((given.into(), given.into())), |url| obtain(engine, url, sources))?;
-        let mut input = Self { kind: kind_of(&path, &name)?, path, name, url, _unpacked: None };
+        let mut input = Self { kind: kind_of(&path, &name)?, path, name, url, versions, _unpacked: None };
         if input.kind == Kind::Spec && rpm::is_rpm(&input.path) {
             engine.cache.create()?;
             let scratch = input._unpacked.insert(engine.cache.scratch("sources"));
@@ -77,7 +87,7 @@ fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, P
 
 fn kind_of(path: &Path, name: &Path) -> Result<Kind> {
     if setup::existing(path)?.is_dir() {
-        return Ok(Kind::Download);
+        return Ok(if block::is_block(path) { Kind::Block } else { Kind::Download });
     }
     let head = Content::of_file(path)?.open()?.at(0, 512)?.to_vec();
     let has_ending = |endings: &[&str]| {

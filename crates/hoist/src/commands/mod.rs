@@ -11,3 +11,4 @@ pub mod probe;
 pub mod repack;
 pub mod repo;
 pub mod show;
+mod show_block;

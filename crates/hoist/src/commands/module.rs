@@ -7,6 +7,7 @@ use hoist_gpu::cpu;
 use hoist_model::{Module, ModuleName, Result};
 
 use crate::cli::Shared;
+use crate::console::{Console, Style};
 use crate::setup;
 use crate::site::Site;
 
@@ -40,7 +41,14 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         Some(Action::Remove { modules, arch }) => {
             setup::use_threads(setup::threads(shared));
             let ids = modules.iter().map(|text| text.parse()).collect::<Result<Vec<ModuleName>>>()?;
-            (tree.remove(&ids, arch.as_deref().map(cpu::usual_name).as_deref())?, "Removed ")
+            (
+                tree.remove(
+                    &ids,
+                    arch.as_deref().map(cpu::usual_name).as_deref(),
+                    &Console::new(Style::Lines).reporter(),
+                )?,
+                "Removed ",
+            )
         }
     };
     if shared.json {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use clap::Args;
+use hoist_engine::host::{cached_libraries, output};
 use hoist_gpu::knowledge::Knowledge;
 use hoist_gpu::node::Node;
 use hoist_gpu::release::{Dotted, Release, Written};
@@ -66,23 +66,12 @@ fn dotted(text: &str) -> Option<Dotted> {
     Written::Text(text.into()).try_into().ok()
 }
 
-/// The error is what the program said, or `None` if it is not installed.
-fn output(program: &str, arguments: &[&str]) -> Result<String, Option<String>> {
-    let output =
-        Command::new(program).args(arguments).env("LC_ALL", "C").stdin(Stdio::null()).output().map_err(|_| None)?;
-    let [said, complained] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-    if output.status.success() { Ok(said) } else { Err(Some(format!("{said} {complained}").trim().into())) }
-}
-
 /// Each name that the loader knows here, with its files.
 fn libraries() -> BTreeMap<String, Vec<PathBuf>> {
     let own = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let cache = output("ldconfig", &["-p"]).or_else(|_| output("/sbin/ldconfig", &["-p"])).unwrap_or_default();
-    let cached = cache.lines().filter_map(|line| Some(PathBuf::from(line.split_once(" => ")?.1)));
     let searched = std::env::split_paths(&own).flat_map(fs_err::read_dir).flatten().flatten().map(|entry| entry.path());
     let mut all = BTreeMap::<String, Vec<PathBuf>>::new();
-    for path in searched.chain(cached) {
+    for path in searched.chain(cached_libraries()) {
         all.entry(path.file_name().unwrap_or_default().to_string_lossy().into()).or_default().push(path);
     }
     all

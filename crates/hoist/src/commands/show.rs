@@ -13,7 +13,7 @@ use hoist_recipes::spec::{Need, Purpose, Recipe};
 use hoist_spec::Subpackage;
 use serde::Serialize;
 
-use super::build::Naming;
+use super::build::{Blocks, Naming};
 use super::input::{self, Input, Kind};
 use crate::cli::{Reading, Shared};
 use crate::console::{Console, Style};
@@ -23,7 +23,7 @@ use crate::site::Site;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A recipe, a vendor download or a finished package
+    /// A spec, a block (DIR or DIR@VERSION), a vendor download or a finished package
     input: String,
     /// The distribution [default: none in particular]
     #[arg(long = "for", value_name = "DISTRIBUTION")]
@@ -38,6 +38,8 @@ pub struct Arguments {
     reading: Reading,
     #[command(flatten)]
     naming: Naming,
+    #[command(flatten)]
+    blocks: Blocks,
 }
 
 #[derive(Default, Serialize)]
@@ -98,6 +100,14 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
             let recipe = Recipe::read(&engine, &input.path, &request, Purpose::Query)?;
             recipe.check_buildable().unwrap_or_else(|problem| engine.reporter.warn(&problem));
             plan(&recipe)?
+        }
+        Kind::Block => {
+            return super::show_block::run(
+                &input,
+                &arguments.blocks.selection(&arches, &arguments.reading)?,
+                &engine.reporter,
+                shared.json,
+            );
         }
         Kind::Download => setup::while_reading(&engine, || {
             let imported = engine.import(&input.path, &input.name, None)?;

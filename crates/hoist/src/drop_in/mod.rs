@@ -1,6 +1,7 @@
-//! Stand-ins for rpm's tools, with their flags, configuration and exit statuses.
+//! Stand-ins for rpm's tools and Pmodules' modbuild, with their flags, configuration and exit statuses.
 
 mod flags;
+mod modbuild;
 mod outputs;
 mod rpmbuild;
 mod rpmrebuild;
@@ -26,6 +27,7 @@ pub enum Tool {
     Rpmbuild,
     Rpmspec,
     Rpmrebuild,
+    Modbuild,
 }
 
 impl Tool {
@@ -34,6 +36,7 @@ impl Tool {
             "rpmbuild" => Some(Self::Rpmbuild),
             "rpmspec" => Some(Self::Rpmspec),
             "rpmrebuild" => Some(Self::Rpmrebuild),
+            "modbuild" => Some(Self::Modbuild),
             _ => None,
         }
     }
@@ -43,6 +46,7 @@ impl Tool {
             Self::Rpmbuild => rpmbuild::run(words),
             Self::Rpmspec => rpmspec::run(words),
             Self::Rpmrebuild => rpmrebuild::run(words),
+            Self::Modbuild => return modbuild::run(words),
         };
         ExitCode::from(outcome.unwrap_or_else(|error| {
             report(&error);

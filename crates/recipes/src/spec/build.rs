@@ -279,19 +279,7 @@ impl Build {
         let lines: Vec<_> = finished.tail.lines().collect();
         let end = lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n");
         error = error.note(format!("its log ends:\n{end}")).note(format!("the whole log is in {}", self.log.display()));
-        if end.contains("No space left on device") || end.contains("Disk quota exceeded") {
-            return error.disk_full();
-        }
-        let is_confined = !self.recipe.engine.sandbox.disabled;
-        if is_confined
-            && ["Could not resolve", "Network is unreachable", "name resolution"].iter().any(|sign| end.contains(sign))
-        {
-            return error.help("the sandbox has no network; make the download a source, or pass --network");
-        }
-        if is_confined && end.contains("Read-only file system") {
-            return error.help("a step may write only in its own directories; install under %{buildroot}");
-        }
-        error
+        self.recipe.engine.sandbox.explain(error, &end, "install under %{buildroot}")
     }
 
     /// Reads the parts of the spec that `%install` wrote.

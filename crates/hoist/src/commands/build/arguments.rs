@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use hoist_engine::Engine;
 use hoist_model::{Compression, Distribution, Result, bad_input};
+use hoist_recipes::block::Selection;
 use hoist_recipes::download::manifest::{Choice, Item, Manifest};
 use hoist_recipes::download::{Overrides, Placement};
 
@@ -14,13 +15,13 @@ use crate::signing::Signing;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Specs, source RPMs, vendor downloads, redistrib_*.json, RPMs or debs, each a path or a URL
+    /// Specs, source RPMs, blocks (DIR or DIR@VERSION), vendor downloads, redistrib_*.json, RPMs or debs, each a path or a URL
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<String>,
     /// Where packages and images go
     #[arg(short, long, value_name = "DIR", default_value = "dist")]
     pub output: PathBuf,
-    /// What to write [default: rpm, or module with --tree]
+    /// What to write [default: rpm; module for a block, or with --tree]
     #[arg(long, value_name = "FORMAT", value_delimiter = ',', ignore_case = true)]
     pub to: Vec<Format>,
     /// Distributions: el8, el9, el10, fedora, sles15, mageia, debian12, ubuntu22.04, ubuntu24.04 [default: none in particular]
@@ -60,6 +61,8 @@ pub struct Arguments {
     pub writing: Writing,
     #[command(flatten)]
     pub naming: Naming,
+    #[command(flatten)]
+    pub blocks: Blocks,
     #[command(flatten)]
     pub reading: Reading,
     #[command(flatten)]
@@ -141,6 +144,43 @@ pub struct Naming {
     /// Where a manifest's archives are [default: beside it, else at NVIDIA]
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Blocks")]
+pub struct Blocks {
+    /// Match `systems` against this name [default: this machine's, and its distribution's]
+    #[arg(long, value_name = "NAME")]
+    system: Option<String>,
+    /// Only the variants of this name
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
+    /// A tree of blocks, in which to look for a missing dependency
+    #[arg(long, value_name = "DIR")]
+    pub recipes: Vec<PathBuf>,
+    /// Build even what is installed and unchanged
+    #[arg(short, long)]
+    pub force: bool,
+}
+
+impl Blocks {
+    pub fn selection(&self, arches: &[String], reading: &Reading) -> Result<Selection> {
+        let cpu = match arches {
+            [] => std::env::consts::ARCH.into(),
+            [one] => one.clone(),
+            _ => {
+                return Err(bad_input!("a block is built for one CPU at a time")
+                    .help("run this on a machine of each, with the same tree"));
+            }
+        };
+        Ok(Selection {
+            system: self.system.clone(),
+            is_elsewhere: true,
+            cpu,
+            variant: self.variant.clone(),
+            with: reading.with.clone(),
+        })
+    }
 }
 
 impl Naming {

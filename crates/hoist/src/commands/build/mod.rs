@@ -1,6 +1,7 @@
 //! `hoist build`
 
 mod arguments;
+mod blocks;
 mod downloads;
 mod gathered;
 mod nodes;
@@ -15,12 +16,12 @@ use hoist_engine::scratch::MadeFiles;
 use hoist_engine::{Engine, fetch};
 use hoist_gpu::knowledge::Knowledge;
 use hoist_gpu::suggest::Suggestion;
-use hoist_model::{Compression, Distribution, Origin, Result, bad_input};
+use hoist_model::{Compression, Distribution, Error, Origin, Result, bad_input};
 use hoist_recipes::Distributions;
 use hoist_recipes::spec::{Build, canonical_arch};
 
 use self::arguments::Format;
-pub use self::arguments::{Arguments, Naming};
+pub use self::arguments::{Arguments, Blocks, Naming};
 use self::gathered::Gathered;
 use self::nodes::NodeCheck;
 use self::outputs::Output;
@@ -68,6 +69,9 @@ struct Run<'a> {
     /// Those whose files a module or an image still needs.
     open_builds: Vec<Build>,
     open_imports: Vec<hoist_engine::import::Imported>,
+    open_blocks: Vec<hoist_recipes::block::Built>,
+    /// Those that stop one version of a block, and no other.
+    problems: Vec<Error>,
 }
 
 pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
@@ -88,7 +92,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     };
     let signing = Some(&arguments.signing).filter(|_| !arguments.dry_run);
     let engine = setup::engine(shared, &arguments.reading.confining, &site, signing, fetch, console.reporter())?;
-    let (outputs, suggestions, tables) = setup::while_building(&engine, || {
+    let (outputs, suggestions, tables, mut problems) = setup::while_building(&engine, || {
         let mut run = Run {
             arguments,
             site: &site,
@@ -103,13 +107,19 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
             gathered: Gathered::default(),
             open_builds: Vec::new(),
             open_imports: Vec::new(),
+            open_blocks: Vec::new(),
+            problems: Vec::new(),
         };
         run.build_all(&listed)?;
         let tables = run.nodes.finish(&run.knowledge, &site);
-        Ok((run.outputs, run.suggestions, tables))
+        Ok((run.outputs, run.suggestions, tables, run.problems))
     })?;
     let published = outputs::publish(outputs, arguments)?;
     outputs::report(&published, &suggestions, &tables, &console, started, shared)?;
+    if let Some(last) = problems.pop() {
+        problems.iter().for_each(|error| anstream::eprintln!("{}", crate::diagnostics::render_error(error)));
+        return Err(last);
+    }
     tables.iter().try_for_each(|table| table.outcome()).map_err(|error| {
         error.help("all is written; to accept this, add a waiver to the site file, or name the classes that matter with --node")
     })
@@ -123,7 +133,8 @@ impl Run<'_> {
             .map(|given| Input::open(&self.engine, given, &reading.sources))
             .collect::<Result<Vec<_>>>()?;
         let usual = if writing.tree.is_some() { Format::Module } else { Format::Rpm };
-        let targets = targets(listed, if to.is_empty() { std::slice::from_ref(&usual) } else { to });
+        let [targets, for_blocks] = [usual, Format::Module]
+            .map(|usual| targets(listed, if to.is_empty() { std::slice::from_ref(&usual) } else { to }));
         if naming.name.is_some() && inputs.len() > 1 {
             return Err(bad_input!("--name would give several inputs one name")
                 .help("to make one module or image of them, use --merge NAME"));
@@ -141,6 +152,12 @@ impl Run<'_> {
                     return Err(bad_input!("{} has no spec, so it has no source RPM", input.name.display())
                         .help("leave srpm out of --to"));
                 }
+                Kind::Block if naming.name.is_some() || naming.version.is_some() => {
+                    return Err(
+                        bad_input!("a block says its own name and versions").help("choose one with DIR@VERSION")
+                    );
+                }
+                Kind::Block => self.build_block(index, input, &for_blocks)?,
                 Kind::Download => self.build_download(index, input, &targets)?,
                 Kind::Manifest => self.build_manifest(index, input, &targets)?,
                 Kind::Finished => {}

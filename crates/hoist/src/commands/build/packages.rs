@@ -124,11 +124,8 @@ impl Run<'_> {
     /// dpkg's own records count only where the build ran on a system like the target.
     fn libraries(&self, distribution: &Distribution) -> Libraries {
         let root = self.engine.sandbox.root.as_deref().unwrap_or(Path::new("/"));
-        let release = fs_err::read_to_string(root.join("etc/os-release")).unwrap_or_default();
-        let value =
-            |key: &str| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().trim_matches('"');
-        let is_alike =
-            distribution.name.is_empty() || distribution.name == format!("{}{}", value("ID="), value("VERSION_ID="));
+
+        let is_alike = distribution.name.is_empty() || distribution.name == hoist_engine::host::release(root).concat();
         Libraries::new(&self.site.debian_names, is_alike.then(|| root.join("var/lib/dpkg")).as_deref())
     }
 
