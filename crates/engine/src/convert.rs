@@ -7,9 +7,6 @@ use hoist_model::{Dialect, Field, Package, Result, bad_input};
 use crate::Engine;
 use crate::scratch::MadeFiles;
 
-/// A deb must name someone. The domain is one that is reserved to lead nowhere.
-const NO_MAINTAINER: &str = "Local packager <packager@hoist.invalid>";
-
 impl Engine {
     pub fn as_debs(&self, packages: &[Package], libraries: &Libraries, made: &MadeFiles) -> Result<Vec<Package>> {
         let convert = |package: &Package| {
@@ -19,7 +16,7 @@ impl Engine {
             let mut package = package.clone();
             let maintainer = package.fields.entry(Field::Packager).or_default();
             if !maintainer.contains('<') {
-                *maintainer = NO_MAINTAINER.into();
+                *maintainer = hoist_model::NO_MAINTAINER.into();
             }
             let (deb, losses) = deb::from_rpm(&package, packages, libraries, &|bytes| made.add(bytes))?;
             let remedy = "where a dependency is lost, give the package that meets it in the site file's [debian-names]";

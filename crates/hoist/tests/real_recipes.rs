@@ -5,6 +5,8 @@
 #[allow(dead_code)]
 mod support;
 
+#[path = "real/blocks.rs"]
+mod blocks;
 #[path = "real/downloads.rs"]
 mod downloads;
 #[path = "real/verdicts.rs"]

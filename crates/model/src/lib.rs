@@ -23,7 +23,7 @@ pub use error::{Diagnostic, Error, ErrorKind, Location, Result};
 pub use event::{Event, INTERRUPTED, Observer, Phase, Reporter, Task, check_interrupt};
 pub use module::{Module, ModuleName, Origin, Variable};
 pub use package::{
-    ChangelogEntry, DebControl, Dialect, Field, Hook, Package, PolicyModule, Script, SourceListing, Translation,
-    Trigger, TriggerScope,
+    ChangelogEntry, DebControl, Dialect, Field, Hook, NO_MAINTAINER, Package, PolicyModule, Script, SourceListing,
+    Translation, Trigger, TriggerScope,
 };
 pub use tree::{Analysis, Entry, FileFlags, Kind, Tree};

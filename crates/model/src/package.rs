@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Dependency, Relation, Sense, Tree};
 
+/// A package must name someone. The domain is one that is reserved to lead nowhere.
+pub const NO_MAINTAINER: &str = "Local packager <packager@hoist.invalid>";
+
 /// Descriptive text that a package may carry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -107,6 +110,12 @@ pub struct Script {
 }
 
 impl Script {
+    /// In rpm's Lua, so that it needs nothing of a root that is still empty.
+    pub fn ldconfig_if_present() -> Self {
+        let body = r#"if posix.access("/sbin/ldconfig", "x") then os.execute("/sbin/ldconfig") end"#.into();
+        Self { interpreter: vec!["<lua>".into()], body, ..Self::default() }
+    }
+
     /// What it takes to run, when `sense` says.
     pub fn needs(&self, sense: Sense) -> Vec<Dependency> {
         let mut needs = vec![match self.interpreter.first().map_or("", String::as_str) {

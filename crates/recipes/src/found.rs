@@ -95,6 +95,7 @@ pub fn complete(package: &mut Package, source: &str) {
         (Field::BuildHost, "localhost"),
         (Field::SourcePackage, &source),
         (Field::Group, "Unspecified"),
+        (Field::Packager, hoist_model::NO_MAINTAINER),
     ] {
         package.fields.entry(field).or_insert(text.into());
     }

@@ -25,6 +25,7 @@ pub fn only_runs_ldconfig(script: &Script) -> bool {
     let program =
         if script.body.trim().is_empty() { script.interpreter.join(" ") } else { script.body.trim().to_owned() };
     ["ldconfig", "/sbin/ldconfig", "/usr/sbin/ldconfig"].contains(&program.as_str())
+        || *script == Script::ldconfig_if_present()
 }
 
 /// `losses` gets what has no place in a deb.
@@ -45,7 +46,8 @@ pub fn for_dpkg(package: &Package, losses: &mut Vec<String>) -> Result<BTreeMap<
     let mut scripts = BTreeMap::new();
     for (place, cases, hooks) in places {
         let mut calls = String::new();
-        for (hook, script) in hooks.iter().filter_map(|hook| Some((hook, package.scripts.get(hook)?))) {
+        let own = hooks.iter().filter_map(|hook| Some((hook, package.scripts.get(hook)?)));
+        for (hook, script) in own.filter(|(_, script)| !only_runs_ldconfig(script)) {
             if script.interpreter.first().is_some_and(|program| program == "<lua>")
                 || script.expand_macros
                 || script.expand_tags
@@ -61,7 +63,7 @@ pub fn for_dpkg(package: &Package, losses: &mut Vec<String>) -> Result<BTreeMap<
             let is_fatal = matches!(place, Hook::PreInstall | Hook::PreRemove);
             let otherwise =
                 if is_fatal { String::new() } else { format!(" || echo 'warning: %{} failed' >&2", hook.name()) };
-            calls.extend((!only_runs_ldconfig(script)).then(|| format!("{} \"$count\"{otherwise}\n", call(script))));
+            calls += &format!("{} \"$count\"{otherwise}\n", call(script));
         }
         let body = format!("set -e\ncase $1 in\n{cases}\n*) exit 0 ;;\nesac\n{calls}");
         scripts.extend((!calls.is_empty()).then(|| (place, shell(body))));

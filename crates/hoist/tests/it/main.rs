@@ -5,6 +5,9 @@ mod support;
 
 mod archives;
 mod bad_input;
+mod block_faults;
+mod block_plans;
+mod blocks;
 mod cache;
 mod checking;
 mod compiling;
@@ -17,6 +20,7 @@ mod images;
 mod inspecting;
 mod language;
 mod manifests;
+mod modbuild;
 mod modules;
 mod packages;
 mod publishing;

@@ -22,7 +22,7 @@ fn two_cuda_majors_install_side_by_side_and_upgrade_apart() {
             );
             assert_eq!(
                 scene.shell(&format!(
-                    "cmp {prefix}/lib/libdemo.so wheel{major}*/nvidia/demo/lib/libdemo.so.1; gcc use.c {flags}; ./a.out"
+                    "cmp {prefix}/lib/libdemo.so wheel{major}*/nvidia/demo/lib/libdemo.so.1; gcc use.c {flags}; LD_LIBRARY_PATH={prefix}/lib ./a.out"
                 )),
                 format!("{major}\n")
             );

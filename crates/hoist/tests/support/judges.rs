@@ -6,6 +6,9 @@ use super::{Ran, Scene, tools};
 const BASE_DEBS: [(&str, &str); 6] =
     [("libc6", "2.36"), ("libstdc++6", "12"), ("libgcc-s1", "12"), ("zlib1g", "1"), ("python3", "3.11"), ("perl", "5")];
 
+/// What rpmlint says of files that hoist must not change. docs/formats.md lists the same.
+const ABOUT_VENDORS_FILES: &[&str] = &["missing-hash-section", "static-library-without-debuginfo"];
+
 impl Scene {
     /// Has apt install from the repository that the file `sources` describes. Scripts run outside `root`.
     pub fn apt_install(&self, root: &str, sources: &str, packages: &str) -> Ran {
@@ -70,8 +73,8 @@ impl Scene {
              [[ -z $debs ]] || lintian --allow-root --tag-display-limit 0 \"${{debs[@]}}\"; [[ -z $rpms ]] || rpmlint \"${{rpms[@]}}\"");
         let ran = self.run("bash", &["-c", &script]);
         assert!(!ran.stderr.contains("Traceback") && !ran.stderr.contains("Skipping"), "{}", ran.stderr);
-        let is_error =
-            |line: &&str| (line.starts_with("E: ") || line.contains(": E: ")) && !line.contains("no-signature");
+        let is_excused = |line: &str| ["no-signature"].iter().chain(ABOUT_VENDORS_FILES).any(|tag| line.contains(tag));
+        let is_error = |line: &&str| (line.starts_with("E: ") || line.contains(": E: ")) && !is_excused(line);
         ran.stdout.lines().filter(is_error).map(String::from).collect()
     }
 }

@@ -79,6 +79,18 @@ impl Scene {
         self.write("demo.spec", format!("{PREAMBLE}{tags}\n%description\nd\n{sections}\n"));
     }
 
+    /// Writes the block `blocks/Group/NAME`. `config` is what stands under its name, from line 3 on.
+    pub fn block(&self, name: &str, config: &str, script: &str) -> String {
+        let (directory, config) = (format!("blocks/Group/{name}"), config.replace('\n', "\n  "));
+        self.write(&format!("{directory}/files/config.yaml"), format!("format: 1\n{name}:\n  {config}\n"));
+        self.write(&format!("{directory}/build"), format!("#!/usr/bin/env modbuild\n{script}\n"));
+        self.write(
+            &format!("{directory}/modulefile"),
+            "#%Module1.0\nmodule-whatis \"A test\"\nmodule-help \"Words\"\n",
+        );
+        directory
+    }
+
     pub fn command(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(self.0.path()).env_clear().stdin(std::process::Stdio::null());

@@ -55,8 +55,8 @@ impl Selection {
     /// `None` if the variant is for here.
     fn objection(&self, config: &Config) -> Option<String> {
         let wanted = self.variant.as_ref().unwrap_or(&config.default_variant);
-        if !wanted.is_empty() && !config.variant.is_empty() && !config.variant.contains(wanted) {
-            return Some(format!("it is the variant {}, not {wanted}", config.variant.join(" or ")));
+        if !config.variant.is_empty() && !config.variant.contains(wanted) {
+            return Some(format!("it is built only with --variant {}", config.variant.join(" or ")));
         }
         if !config.kernels.is_empty() && config.kernels.iter().all(|&kernel| kernel == "darwin") {
             return Some("it is for Darwin".into());

@@ -136,12 +136,15 @@ impl Download {
             &mut packages,
             &Flavour { cuda: identity.cuda, is_public, library_directory: Some(&destination("lib")) },
         )?;
-        // Elsewhere, glibc's own trigger sees to it.
-        if is_public
-            && !self.is_python
-            && (private.is_some() || placement.distribution.has_macro_set("ldconfig") && !placement.is_deb)
-        {
-            let ldconfig = Script { interpreter: vec!["/sbin/ldconfig".into()], ..Script::default() };
+        let described = format!("{libraries}/pkgconfig/{flavoured}.pc");
+        if let Some(devel) = packages.iter_mut().find(|package| package.tree.contains_key(&described)) {
+            let name = format!("pkgconfig({flavoured})");
+            devel.dependencies.insert(Dependency::exactly(Relation::Provides, &name, identity.version.clone()));
+        }
+        // dpkg's trigger covers the public directories. rpmlint expects the scripts of any package with a library.
+        let has_library = files.keys().any(|path| path.contains("lib/lib") && path.contains(".so."));
+        if has_library && (!placement.is_deb || private.is_some() && is_public) {
+            let ldconfig = Script::ldconfig_if_present();
             for hook in [Hook::PostInstall, Hook::PostRemove] {
                 packages[RUNTIME].dependencies.extend(ldconfig.needs(hook.sense()));
                 packages[RUNTIME].scripts.insert(hook, ldconfig.clone());
@@ -207,14 +210,13 @@ impl Download {
         }
     }
 
-    /// With a run path, since the loader does not look in a private prefix.
     fn pkg_config(&self, prefix: &str, name: &str) -> Option<String> {
         let (library, _) = self.main_library().filter(|_| self.tree.keys().any(|path| path.starts_with("include/")))?;
         let (summary, version) = (self.identity.summary.replace(['$', '#', '\\'], " "), &self.identity.version);
         let prefix = prefix.replace(' ', "\\ ");
         Some(format!(
-            "prefix={prefix}\n\nName: {name}\nDescription: {summary}\nVersion: {version}\nCflags: -I${{prefix}}/include\n\
-             Libs: -L${{prefix}}/lib -Wl,-rpath,${{prefix}}/lib -l{library}\n"
+            "prefix={prefix}\nlibdir=${{prefix}}/lib\n\nName: {name}\nDescription: {summary}\nVersion: {version}\nCflags: -I${{prefix}}/include\n\
+             Libs: -L${{libdir}} -l{library}\n"
         ))
     }
 

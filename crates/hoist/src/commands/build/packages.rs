@@ -76,7 +76,9 @@ impl Run<'_> {
             }
             Some(maintainer) => {
                 let name = |mut package: Package| {
-                    package.fields.entry(Field::Packager).or_insert(maintainer.clone());
+                    if ["", hoist_model::NO_MAINTAINER].contains(&package.field(Field::Packager)) {
+                        package.fields.insert(Field::Packager, maintainer.clone());
+                    }
                     package
                 };
                 named = Vec::from_iter(packages.iter().cloned().map(name));
