@@ -12,11 +12,12 @@ from pathlib import Path
 
 DIRECTORY = Path(os.environ.get("PAYLOADS", Path.home() / ".cache/gpu-payloads"))
 CUDNN_TOP = "cudnn-linux-x86_64-9.6.0.74_cuda12-archive"
+CUDNN = "nvidia-cudnn-cu12==9.6.0.74"
 SCIENCE = ["astropy==7.0.1", "matplotlib==3.10.1", "numpy==2.2.4", "pandas==2.2.3", "scikit-learn==1.6.1"]
 SCIENCE += ["scipy==1.15.2", "statsmodels==0.14.4", "sympy==1.13.3"]
 
 
-def unpack_wheel(requirement: str, into: Path) -> None:
+def wheel(requirement: str) -> Path:
     wheels = DIRECTORY / "wheels"
     name, version = requirement.split("==")
 
@@ -28,8 +29,20 @@ def unpack_wheel(requirement: str, into: Path) -> None:
         platforms = [f"--platform={tag}_x86_64" for tag in ("manylinux2014", "manylinux_2_27", "manylinux_2_28")]
         download = ["download", "-q", "--no-deps", "--only-binary=:all:", "--python-version=3.11", f"--dest={wheels}"]
         subprocess.run([sys.executable, "-m", "pip", *download, *platforms, requirement], check=True)
-    with zipfile.ZipFile(downloaded()[0]) as wheel:
-        wheel.extractall(into)
+    return downloaded()[0]
+
+
+def unpack_wheel(requirement: str, into: Path) -> None:
+    with zipfile.ZipFile(wheel(requirement)) as opened:
+        opened.extractall(into)
+
+
+def unpacked(requirement: str) -> Path:
+    directory = DIRECTORY / "unpacked" / requirement
+    if not directory.exists():
+        unpack_wheel(requirement, directory.with_name("partial"))
+        directory.with_name("partial").rename(directory)
+    return directory
 
 
 def archive(path: Path, top: str, compressor: str, fill: Callable[[Path], None]) -> Path:
@@ -47,7 +60,7 @@ def archive(path: Path, top: str, compressor: str, fill: Callable[[Path], None])
 def fill_cudnn(top: Path) -> None:
     """The wheel has the archive's libraries under other names. Empty archives stand in for the static ones."""
     wheel, lib, include = top.with_name("wheel"), top / "lib", top / "include"
-    unpack_wheel("nvidia-cudnn-cu12==9.6.0.74", wheel)
+    unpack_wheel(CUDNN, wheel)
     lib.mkdir(parents=True)
     include.mkdir()
     next(wheel.glob("*.dist-info/License.txt")).rename(top / "LICENSE")
