@@ -154,6 +154,7 @@ impl Node {
     pub fn map(&self) -> Result<&[(Self, Self)]> {
         match &*self.value {
             Value::Map(pairs) => Ok(pairs),
+            Value::List(items) if items.is_empty() => Ok(&[]),
             _ if self.is_null() => Ok(&[]),
             _ => Err(self
                 .error("keys with values belong here")

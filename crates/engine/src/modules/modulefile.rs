@@ -57,7 +57,7 @@ fn body(prefix: &str, module: &Module) -> String {
             quote(&variable.path).replacen('"', "\"$PREFIX/", 1)
         };
         // An empty entry keeps the system's own manuals on the path.
-        lines.extend((variable.name == "MANPATH").then(|| "append-path MANPATH \":\"".into()));
+        lines.extend((variable.name == "MANPATH").then(|| "append-path MANPATH \"\"".into()));
         lines.push(format!("{} {} {value}", if variable.is_list { "prepend-path" } else { "setenv" }, variable.name));
     }
     lines.iter().map(|line| format!("        {line}\n")).chain([module.script.clone()]).collect()

@@ -40,7 +40,7 @@ fn version_keys_expand_as_in_bash() {
 #[test]
 fn a_layer_replaces_or_appends_and_never_leaks() {
     let scene = Scene::new();
-    let config = "defaults: {configure_args: [d], compile_in_sourcetree: false}\nversions:
+    let config = "defaults: {configure_args: [d], compile_in_sourcetree: false}\nshasums: []\nversions:
   1:
     config: {configure_args+: [c]}
     variants: [{configure_args+: [v]}, {suffix: -b, configure_args: [own]}, {suffix: -c, configure_args: ~}]

@@ -176,13 +176,16 @@ fn a_hierarchy_gives_a_module_for_each_compiler() {
 #[test]
 fn the_modulefiles_dialect_works_under_both_systems() {
     let scene = Scene::new();
-    let block =
-        scene.block("my-tool", "versions: {1.2.3: }", &installing("mkdir -p $PREFIX/{bin,include,lib/pkgconfig}"));
+    let block = scene.block(
+        "my-tool",
+        "versions: {1.2.3: }",
+        &installing("mkdir -p $PREFIX/{bin,include,lib/pkgconfig,share/man}"),
+    );
     let modulefile = "#%Pmodule\nset dont-setenv {LD_LIBRARY_PATH}\nmodule-whatis \"It costs \\$5\"\nmodule-url https://example.org\n\
         module-help \"Two\nlines\"\nsetenv MINE $PREFIX/$P/$V_MINOR\nif {$V_MAJOR > 0} { setenv NEWER yes }\n";
     scene.write(&format!("{block}/modulefile-1.2"), modulefile);
     scene.line(&format!("build {block} --tree tree")).ok();
-    let script = "module load my-tool; echo $MINE $NEWER $MY_TOOL_INCLUDE_DIR $PKG_CONFIG_PATH ${LD_LIBRARY_PATH-none}
+    let script = "unset MANPATH; module load my-tool; [[ $MANPATH == */share/man:* ]]; echo $MINE $NEWER $MY_TOOL_INCLUDE_DIR $PKG_CONFIG_PATH ${LD_LIBRARY_PATH-none}
         module whatis my-tool 2>&1 | grep -o 'It costs.*'; module help my-tool 2>&1 | grep -x lines; module unload my-tool; echo ${MINE-gone}";
     let prefix = scene.at("tree/software/x86_64/my-tool/1.2.3");
     assert_eq!(

@@ -11,7 +11,7 @@ fn block() -> String {
 fn libfabric_plans_as_modbuild_does() {
     let scene = Scene::new();
     let plan = |system| {
-        scene.hoist(&["show", &block(), "--json", "--system", system]).ends(0, &["config.yaml:60", "installed"]).json()
+        scene.hoist(&["show", &block(), "--json", "--system", system]).ends(0, &["config.yaml:59", "installed"]).json()
     };
     let column = |list: &serde_json::Value, key: &str| {
         Vec::from_iter(list.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap())).join(" ")
