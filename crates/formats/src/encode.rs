@@ -6,6 +6,8 @@ use hoist_model::{Codec, Compression};
 use liblzma::stream::{Check, LzmaOptions, MtStreamBuilder, Stream};
 use zstd::zstd_safe::{CParameter, ResetDirective};
 
+const JUDGED_LENGTH: usize = 64 << 10;
+
 /// Compresses pieces, which readers decode as one when they are put end to end.
 pub enum PieceEncoder {
     Zstd(zstd::bulk::Compressor<'static>, u32),
@@ -45,12 +47,29 @@ impl PieceEncoder {
                 compressor.compress_to_buffer(piece, output).map(drop)
             }
             Self::Gzip(level) => {
-                let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::new(*level));
-                encoder.write_all(piece)?;
-                encoder.finish().map(drop)
+                // Most GPU code is compressed already, and deflate is slowest where it finds nothing.
+                let level_of = |chunk| if is_large_file && *level <= 2 && looks_compressed(chunk) { 0 } else { *level };
+                let (levels, mut rest) = (Vec::from_iter(piece.chunks(JUDGED_LENGTH).map(level_of)), piece);
+                for run in levels.chunk_by(PartialEq::eq) {
+                    let mut encoder = flate2::write::GzEncoder::new(&mut *output, flate2::Compression::new(run[0]));
+                    let bytes;
+                    (bytes, rest) = rest.split_at(rest.len().min(run.len() * JUDGED_LENGTH));
+                    encoder.write_all(bytes)?;
+                    encoder.finish()?;
+                }
+                Ok(())
             }
         }
     }
+}
+
+/// Whether its bytes are spread so evenly that a Huffman code would save under about 3%.
+fn looks_compressed(chunk: &[u8]) -> bool {
+    let mut counts = [0_u64; 256];
+    chunk.iter().step_by(7).for_each(|&byte| counts[usize::from(byte)] += 1);
+    let (total, squares) =
+        counts.iter().fold((0, 0), |(total, squares), count| (total + count, squares + count * count));
+    squares * 180 < total * total
 }
 
 /// In a large binary, a long window finds most of what level 3's second table would.

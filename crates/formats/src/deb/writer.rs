@@ -11,6 +11,9 @@ use crate::payload::{self, Needs, Options};
 use crate::stanza::Stanza;
 use crate::tarball;
 
+/// MD5 is a sixth of the work, and dpkg writes the list itself as it unpacks a deb that has none.
+const LARGEST_SUMMED: u64 = 64 << 20;
+
 pub fn file_name(package: &Package) -> String {
     let version = format!("{}-{}", package.version, package.release);
     format!("{}_{}_{}.deb", package.name, version.trim_end_matches('-'), architecture(&package.arch))
@@ -28,8 +31,9 @@ pub fn write(package: &Package, output: &mut (impl Write + Seek + Send), options
         return Err(bad_input!("a deb cannot hold {path:?}, whose name has a line break").help("rename it"));
     }
     let (layout, files) = tarball::lay_out(&tree, "./", options.compression);
+    let has_md5sums = tree.values().map(Entry::size).sum::<u64>() <= LARGEST_SUMMED;
     let head = |digests: &dyn Fn(usize) -> String, data_length| {
-        let summed = files.iter().filter(|(path, _)| !tree[*path].flags.contains(FileFlags::CONFIG));
+        let summed = files.iter().filter(|(path, _)| has_md5sums && !tree[*path].flags.contains(FileFlags::CONFIG));
         let control =
             control_tar(package, summed.map(|(path, pushed)| format!("{}  {path}\n", digests(*pushed))).collect())?;
         let data = ar::header(&format!("data.{}", tarball::extension(codec)), time, data_length)?;
@@ -51,7 +55,7 @@ pub fn write(package: &Package, output: &mut (impl Write + Seek + Send), options
     // The metadata is wrapped in gzip but not compressed, so stand-ins for the digests give it its final length.
     let stand_in = Algorithm::Md5.of_bytes(b"");
     output.seek(SeekFrom::Start(head(&|_| stand_in.clone(), 0)?.len() as u64))?;
-    let needs = Needs { file_digest: Some(Algorithm::Md5), whole_digests: false, one_frame: true };
+    let needs = Needs { file_digest: has_md5sums.then_some(Algorithm::Md5), whole_digests: false, one_frame: true };
     let written = payload::write(layout, &mut *output, needs, options, task)?;
     output.write_all(&b"\n"[..written.compressed_length as usize % 2])?;
     output.rewind()?;
