@@ -18,11 +18,13 @@ pub enum Bucket {
     PartialDownloads,
     Unpacked,
     Pieces,
+    Recipes,
     Logs,
 }
 
 impl Bucket {
-    pub const ALL: [Self; 5] = [Self::Downloads, Self::PartialDownloads, Self::Unpacked, Self::Pieces, Self::Logs];
+    pub const ALL: [Self; 6] =
+        [Self::Downloads, Self::PartialDownloads, Self::Unpacked, Self::Pieces, Self::Recipes, Self::Logs];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,6 +32,7 @@ impl Bucket {
             Self::PartialDownloads => "partial",
             Self::Unpacked => "unpacked",
             Self::Pieces => "compressed",
+            Self::Recipes => "recipes",
             Self::Logs => "logs",
         }
     }

@@ -13,7 +13,7 @@ pub enum ErrorKind {
 }
 
 /// A line of a file, counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub file: Arc<Path>,
     pub line: usize,

@@ -5,9 +5,11 @@ mod distributions;
 pub mod download;
 pub mod found;
 pub mod helpers;
+mod linking;
 pub mod modules;
 pub mod prefix;
 pub mod reissue;
+pub mod spack;
 pub mod spec;
 mod yaml;
 

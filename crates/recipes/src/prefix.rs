@@ -1,9 +1,12 @@
 //! Files under one prefix, as a module has them.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use hoist_engine::modules::usual_variables;
-use hoist_model::{Entry, Field, FileFlags, Kind, Module, ModuleName, Package, Result, Tree, bad_input, paths};
+use hoist_engine::modules::{ModuleTree, modulefile, usual_variables};
+use hoist_engine::sandbox::Sandbox;
+use hoist_engine::scratch::StagedDirectory;
+use hoist_model::{Entry, Field, FileFlags, Kind, Module, ModuleName, Origin, Package, Result, Tree, bad_input, paths};
 
 #[derive(Clone)]
 pub struct Prefix {
@@ -180,5 +183,33 @@ pub fn add_directories(tree: &mut Tree, time: u64, is_own: impl Fn(&str) -> bool
     let above = BTreeSet::from_iter(tree.keys().flat_map(|path| paths::ancestors(path)).map(String::from));
     for directory in above.into_iter().filter(|directory| is_own(directory)) {
         tree.entry(directory).or_insert(Entry::new(Kind::Directory, 0o755, time));
+    }
+}
+
+/// A prefix that is whole.
+pub struct Built {
+    pub module: Module,
+    pub prefix: PathBuf,
+    pub modulefiles: Vec<(PathBuf, String)>,
+    /// Where its files are: the prefix, unless it was built only to be packaged.
+    pub files: PathBuf,
+    pub origins: Vec<(Origin, PathBuf)>,
+    pub is_new: bool,
+    pub(crate) _held: Option<(StagedDirectory, Sandbox)>,
+}
+
+impl Built {
+    pub(crate) fn in_tree(
+        tree: &ModuleTree,
+        module: Module,
+        held: Option<(StagedDirectory, Sandbox)>,
+        origins: Vec<(Origin, PathBuf)>,
+        is_new: bool,
+    ) -> Self {
+        let prefix = tree.prefix(&module.id, &module.cpu);
+        let modulefiles =
+            vec![(tree.modulefile(&module.id), modulefile::text(&[(prefix.display().to_string(), &module)]))];
+        let files = held.as_ref().map_or(&*prefix, |held| held.0.path()).to_owned();
+        Self { module, prefix, modulefiles, files, origins, is_new, _held: held }
     }
 }

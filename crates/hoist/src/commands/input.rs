@@ -22,6 +22,8 @@ const PACKAGE_ENDINGS: [&str; 13] =
 pub enum Kind {
     Spec,
     Block,
+    /// `spack:SPEC`, a `spack.lock` or a `spec.json`.
+    Spack,
     /// An archive, a wheel, an installer, a conda package, a binary or a directory.
     Download,
     Manifest,
@@ -45,6 +47,10 @@ pub struct Input {
 impl Input {
     /// A URL's file is looked for in `sources` first, and held to a `#sha256=` at the URL's end.
     pub fn open(engine: &Engine, given: &str, sources: &[PathBuf]) -> Result<Self> {
+        if given.starts_with("spack:") {
+            let (path, name) = (PathBuf::new(), given.into());
+            return Ok(Self { kind: Kind::Spack, path, name, url: None, versions: Wanted::All, _unpacked: None });
+        }
         let url = Some(given.to_owned()).filter(|given| fetch::is_url(given));
         let versioned = given
             .rsplit_once('@')
@@ -103,6 +109,7 @@ fn kind_of(path: &Path, name: &Path) -> Result<Kind> {
         }
         () if deb::is_deb(&head) => Kind::Finished,
         () if import::is_container(path)? || head.starts_with(elf::MAGIC) => Kind::Download,
+        () if hoist_recipes::spack::is_lock(name, &head) => Kind::Spack,
         () if has_ending(&["json"]) => Kind::Manifest,
         () if !has_ending(&["spec"])
             && (head.contains(&0) || head.starts_with(b"#!") || has_ending(&PACKAGE_ENDINGS)) =>

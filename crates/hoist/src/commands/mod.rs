@@ -12,3 +12,4 @@ pub mod repack;
 pub mod repo;
 pub mod show;
 mod show_block;
+mod show_spack;

@@ -23,7 +23,7 @@ use crate::site::Site;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A spec, a block (DIR or DIR@VERSION), a vendor download or a finished package
+    /// A spec, a block (DIR or DIR@VERSION), spack:SPEC, a spack.lock, a vendor download or a finished package
     input: String,
     /// The distribution [default: none in particular]
     #[arg(long = "for", value_name = "DISTRIBUTION")]
@@ -31,6 +31,9 @@ pub struct Arguments {
     /// The CPU architecture [default: this machine's]
     #[arg(long)]
     arch: Option<String>,
+    /// Prefer the Spack packages that this module tree holds [default: the site file's]
+    #[arg(long, value_name = "DIR")]
+    tree: Option<std::path::PathBuf>,
     /// Do not download an INPUT that is a URL
     #[arg(long)]
     offline: bool,
@@ -108,6 +111,12 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
                 &engine.reporter,
                 shared.json,
             );
+        }
+        Kind::Spack => {
+            let cpu = arguments.blocks.selection(&arches, &arguments.reading)?.cpu;
+            let tree = site.tree(arguments.tree.as_deref()).ok();
+            let resolve = || super::show_spack::resolve(&engine, &input, &arguments.blocks, &cpu, tree.as_ref());
+            return super::show_spack::print(&setup::while_reading(&engine, || Ok(resolve()?.1))?, shared.json);
         }
         Kind::Download => setup::while_reading(&engine, || {
             let imported = engine.import(&input.path, &input.name, None)?;

@@ -28,6 +28,7 @@ mod repack;
 mod reports;
 mod sandbox;
 mod server;
+mod spack;
 mod stacks;
 mod targets;
 mod vendors;

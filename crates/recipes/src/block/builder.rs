@@ -13,10 +13,11 @@ use hoist_model::{Module, Origin, Result, Tree, failed, text};
 
 use super::destination::Places;
 use super::job::Setting;
-use super::linking::{self, Surroundings};
 use super::versions::{self, Wanted};
 use super::{Block, Build, Destination, Selection, Stage};
+use crate::linking::{self, Surroundings};
 use crate::modules::{Environment, Overlays, dialect};
+use crate::prefix::Built;
 
 #[derive(Clone, Copy, Default)]
 pub struct Refresh {
@@ -39,18 +40,6 @@ pub struct Options {
     pub work_root: Option<PathBuf>,
     pub keeps_work: bool,
     pub last_step: Option<&'static str>,
-}
-
-/// A prefix that is whole.
-pub struct Built {
-    pub module: Module,
-    pub prefix: PathBuf,
-    pub modulefiles: Vec<(PathBuf, String)>,
-    /// Where its files are: the prefix, unless it was built only to be packaged.
-    pub files: PathBuf,
-    pub origins: Vec<(Origin, PathBuf)>,
-    pub is_new: bool,
-    _held: Option<(StagedDirectory, Sandbox)>,
 }
 
 pub struct Builder<'a> {
@@ -353,6 +342,7 @@ impl Builder<'_> {
                 work: made.work.clone(),
                 library_path,
                 build_library_path,
+                remedy: "add its module to runtime_deps",
             };
             reached = linking::check(self.engine, &tree, &around).map_err(|error| {
                 error.at(&build.location).note(format!("{} is not installed", build.title())).tool_status(10)

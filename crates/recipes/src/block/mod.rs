@@ -5,7 +5,6 @@ mod config;
 mod dependencies;
 mod destination;
 mod job;
-mod linking;
 mod plan;
 mod sources;
 pub mod versions;
@@ -15,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use hoist_model::{Error, Location, Reporter, Result, bad_input};
 
-pub use self::builder::{Builder, Built, Options, Refresh};
+pub use self::builder::{Builder, Options, Refresh};
 pub use self::config::{STEPS, Stage};
 pub use self::destination::Destination;
 pub use self::job::merge_stripped;

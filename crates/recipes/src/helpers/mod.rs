@@ -39,6 +39,7 @@ pub fn run(name: &str, arguments: &[String]) -> Result<()> {
             debuginfo::extract(&build_root()?, sources, name, suffix, !rest.is_empty())
         }
         ("find-lang", [root, rest @ ..]) => find_lang::list(root.as_ref(), rest),
+        ("spack", [request]) => crate::spack::answer_questions(request.as_ref()),
         ("wheels", []) => {
             print!("{}", include_str!("../../data/wheels.py"));
             Ok(())

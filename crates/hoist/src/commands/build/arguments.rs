@@ -15,13 +15,13 @@ use crate::signing::Signing;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Specs, source RPMs, blocks (DIR or DIR@VERSION), vendor downloads, redistrib_*.json, RPMs or debs, each a path or a URL
+    /// Specs, source RPMs, blocks (DIR or DIR@VERSION), spack:SPEC, spack.lock, vendor downloads, redistrib_*.json, RPMs or debs, each a path or a URL
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<String>,
     /// Where packages and images go
     #[arg(short, long, value_name = "DIR", default_value = "dist")]
     pub output: PathBuf,
-    /// What to write [default: rpm; module for a block, or with --tree]
+    /// What to write [default: rpm; module for a block or Spack, or with --tree]
     #[arg(long, value_name = "FORMAT", value_delimiter = ',', ignore_case = true)]
     pub to: Vec<Format>,
     /// Distributions: el8, el9, el10, fedora, sles15, mageia, debian12, ubuntu22.04, ubuntu24.04 [default: none in particular]
@@ -147,7 +147,7 @@ pub struct Naming {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Blocks")]
+#[command(next_help_heading = "Blocks and Spack")]
 pub struct Blocks {
     /// Match `systems` against this name [default: this machine's, and its distribution's]
     #[arg(long, value_name = "NAME")]
@@ -155,9 +155,18 @@ pub struct Blocks {
     /// Only the variants of this name
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
-    /// A tree of blocks, in which to look for a missing dependency
+    /// A repository of Spack recipes, or a tree of blocks in which to look for a missing dependency
     #[arg(long, value_name = "DIR")]
     pub recipes: Vec<PathBuf>,
+    /// Spack's packages.yaml, with externals and preferences
+    #[arg(long, value_name = "FILE")]
+    pub externals: Option<PathBuf>,
+    /// Try this Spack mirror before a recipe's own addresses
+    #[arg(long, value_name = "URL")]
+    pub mirror: Vec<String>,
+    /// Resolve a Spack spec without regard to what the tree holds
+    #[arg(long)]
+    pub fresh: bool,
     /// Build even what is installed and unchanged
     #[arg(short, long)]
     pub force: bool,
@@ -169,7 +178,7 @@ impl Blocks {
             [] => std::env::consts::ARCH.into(),
             [one] => one.clone(),
             _ => {
-                return Err(bad_input!("a block is built for one CPU at a time")
+                return Err(bad_input!("a block or a Spack spec is for one CPU at a time")
                     .help("run this on a machine of each, with the same tree"));
             }
         };

@@ -1,30 +1,21 @@
 //! Builds Pmodules blocks. Each module is installed as soon as it is whole, since the next may need it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use hoist_engine::fetch::Algorithm;
-use hoist_engine::import;
 use hoist_engine::modules::ModuleTree;
-use hoist_model::{Entry, ErrorKind, Field, Origin, Package, Result, Tree, bad_input, clock, paths};
-use hoist_recipes::block::{Block, Build, Builder, Built, Destination, Options, Refresh, Stage};
-use hoist_recipes::found::{self, Flavour};
+use hoist_model::{ErrorKind, Result, bad_input};
+use hoist_recipes::block::{Block, Build, Builder, Destination, Options, Refresh, Stage};
 use hoist_recipes::modules::Overlays;
 
-use super::outputs::Output;
 use super::{Format, Lineage, Run, Target};
 use crate::commands::input::Input;
 use crate::setup;
-
-/// Where a package's module is, unless the user names a tree.
-const PACKAGED_TREE: &str = "/opt/modules";
 
 impl Run<'_> {
     pub(super) fn build_block(&mut self, index: usize, input: &Input, targets: &[Target]) -> Result<()> {
         let (arguments, engine) = (self.arguments, self.engine.clone());
         let installs = targets.iter().any(|target| target.wants(Format::Module));
-        let has_tree = installs || arguments.writing.tree.is_some() || self.site.tree.is_some();
-        let tree = if has_tree { self.module_tree()? } else { ModuleTree::at(PACKAGED_TREE.as_ref())? };
+        let tree = self.tree_of_prefixes(installs)?;
         let selection = arguments.blocks.selection(&self.arches, &arguments.reading)?;
         if !arguments.dry_run && selection.cpu != std::env::consts::ARCH {
             return Err(bad_input!("a block is built on the CPU that it is for")
@@ -116,85 +107,7 @@ impl Run<'_> {
             build.config.overlay,
             build.prefix_path()
         ));
-        for target in targets.iter().filter(|_| matches!(build.config.relstage, Stage::Stable | Stage::Unstable)) {
-            self.write_packages(&[self.package_of(&module, target)], target, &target.formats, lineage, &[])?;
-            self.outputs.extend(
-                target.wants(Format::Module).then(|| Output::of_module(tree, module.clone(), None, lineage.clone())),
-            );
-        }
-        Ok(())
-    }
-
-    /// Each version is a package of its own, since modules are installed side by side.
-    fn package_of(&self, module: &hoist_model::Module, target: &Target) -> Package {
-        let or = |text: &str, usual: &str| if text.is_empty() { usual } else { text }.to_owned();
-        let id = &module.id;
-        let fields = [
-            (Field::Summary, or(&module.summary, &id.to_string())),
-            (Field::Description, format!("The module {id}, with its modulefile.")),
-            (Field::License, self.arguments.naming.license.clone().unwrap_or(or(&module.license, "Unknown"))),
-            (Field::Url, module.url.clone()),
-        ];
-        let release = self.arguments.naming.release.as_deref().unwrap_or("1").to_owned()
-            + target.distribution.macro_text("dist").unwrap_or_default();
-        let (name, version, arch) =
-            (format!("module-{}-{}", id.name, id.version), id.version.replace('-', "."), module.cpu.clone());
-        Package {
-            name,
-            version,
-            release,
-            arch,
-            fields: fields.into_iter().filter(|field| !field.1.is_empty()).collect(),
-            ..Package::default()
-        }
-    }
-
-    fn deliver(&mut self, built: Built, tree: &ModuleTree, targets: &[Target], mut lineage: Lineage) -> Result<()> {
-        let hash = |(origin, path): &(Origin, std::path::PathBuf)| {
-            Ok(Origin { sha256: Some(Algorithm::Sha256.of_file(path, &Default::default())?), ..origin.clone() })
-        };
-        lineage.sources =
-            built.origins.iter().filter(|_| self.arguments.writing.sbom).map(hash).collect::<Result<_>>()?;
-        let (mut files, time) = (import::list(&built.files)?.0, clock::build_time(None)?);
-        let size = files.values().map(Entry::size).sum();
-        self.engine.scan_tree(&mut files)?;
-        let absolute = |path: &Path| path.to_string_lossy().into_owned();
-        let prefix = absolute(&built.prefix);
-        let mut all: Tree = files.into_iter().map(|(path, entry)| (format!("{prefix}/{path}"), entry)).collect();
-        for (path, text) in &built.modulefiles {
-            all.insert(absolute(path), self.made.add(text.as_bytes())?);
-        }
-        hoist_recipes::prefix::add_directories(&mut all, time, |directory| {
-            directory == prefix || paths::below(directory, &prefix).is_some()
-        });
-        for entry in all.values_mut() {
-            (entry.mtime, entry.analysis.is_prebuilt) = (time, false);
-        }
-        for target in targets {
-            let mut packages =
-                [Package { tree: all.clone(), build_time: Some(time), ..self.package_of(&built.module, target) }];
-            self.check_platform(&packages, &target.distribution)?;
-            self.nodes.add(&packages, &target.distribution, &self.knowledge)?;
-            if target.wants(Format::Module) {
-                self.outputs.push(Output {
-                    size: Some(size),
-                    ..Output::of_module(tree, built.module.clone(), None, lineage.clone())
-                });
-            }
-            if target.formats != [Format::Module] {
-                found::complete(&mut packages[0], "");
-                found::add_dependencies(&mut packages, &Flavour::default())?;
-                found::leave_to_modules(&mut packages[0], &built.module.links_to);
-                self.settle_dependencies(&mut packages)?;
-                let lists =
-                    built.module.variables.iter().filter(|variable| variable.is_list && variable.name != "MANPATH");
-                let search_paths = Vec::from_iter(
-                    lists.map(|variable| (variable.name.clone(), format!("{prefix}/{}", variable.path))),
-                );
-                self.write_packages(&packages, target, &target.formats, &lineage, &search_paths)?;
-            }
-        }
-        self.open_blocks.extend((!self.gathered.is_empty()).then_some(built));
-        Ok(())
+        let is_built = matches!(build.config.relstage, Stage::Stable | Stage::Unstable);
+        self.announce_module(tree, &module, if is_built { targets } else { &[] }, lineage)
     }
 }

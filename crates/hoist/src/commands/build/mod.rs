@@ -7,6 +7,8 @@ mod gathered;
 mod nodes;
 mod outputs;
 mod packages;
+mod prefixes;
+mod spack;
 mod specs;
 
 use std::sync::Arc;
@@ -69,7 +71,7 @@ struct Run<'a> {
     /// Those whose files a module or an image still needs.
     open_builds: Vec<Build>,
     open_imports: Vec<hoist_engine::import::Imported>,
-    open_blocks: Vec<hoist_recipes::block::Built>,
+    open_blocks: Vec<hoist_recipes::prefix::Built>,
     /// Those that stop one version of a block, and no other.
     problems: Vec<Error>,
 }
@@ -157,6 +159,11 @@ impl Run<'_> {
                         bad_input!("a block says its own name and versions").help("choose one with DIR@VERSION")
                     );
                 }
+                Kind::Spack if naming.name.is_some() || naming.version.is_some() => {
+                    return Err(bad_input!("a Spack recipe says its own name and versions")
+                        .help("choose one with spack:NAME@VERSION"));
+                }
+                Kind::Spack => self.build_spack(index, input, &for_blocks)?,
                 Kind::Block => self.build_block(index, input, &for_blocks)?,
                 Kind::Download => self.build_download(index, input, &targets)?,
                 Kind::Manifest => self.build_manifest(index, input, &targets)?,

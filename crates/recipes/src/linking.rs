@@ -18,6 +18,8 @@ pub struct Surroundings<'a> {
     /// `LD_LIBRARY_PATH` with the module loaded, and as the build had it.
     pub library_path: Vec<String>,
     pub build_library_path: Vec<String>,
+    /// How this kind of recipe says that it needs a library at run time.
+    pub remedy: &'static str,
 }
 
 /// `tree` has been scanned. Gives the directories outside the prefix in which its run paths find libraries.
@@ -52,7 +54,7 @@ pub fn check(engine: &Engine, tree: &Tree, around: &Surroundings) -> Result<BTre
         };
         if let Some(directory) = run_path.iter().chain(&binary.needed).find(|directory| is_work(directory.as_ref())) {
             return Err(failed!("{path} looks for libraries in {directory}, which is gone after the build")
-                .help("link it with a run path under $PREFIX, or install it with the build system's own rule"));
+                .help("link it with a run path under its prefix, or install it with the build system's own rule"));
         }
         if let Some(directory) = run_path.iter().find(|directory| is_stub_directory(directory)) {
             return Err(failed!(
@@ -80,8 +82,11 @@ pub fn check(engine: &Engine, tree: &Tree, around: &Surroundings) -> Result<BTre
             let is_main =
                 ["bin", "sbin", "lib", "lib64"].contains(&paths::parent(path)) && !knowledge.is_system_library(name);
             match lender {
-                Some(directory) => return Err(problem.help(format!("the build had it in {directory}: move that module from build_requires to runtime_deps, or link with a run path"))),
-                None if is_main => return Err(problem.help("install that library too, or add its module to runtime_deps")),
+                Some(directory) => {
+                    return Err(problem
+                        .help(format!("the build had it in {directory}: {}, or link with a run path", around.remedy)));
+                }
+                None if is_main => return Err(problem.help(format!("install that library too, or {}", around.remedy))),
                 None => engine.reporter.warn(&problem.help("it loads only on nodes that have that library")),
             }
         }

@@ -1,0 +1,1 @@
+"""What Spack recipes import, as hoist provides it."""

@@ -1,0 +1,28 @@
+//! The front end for Spack's recipes. Python reads and runs them; all else is here.
+
+mod build;
+mod condition;
+mod extract;
+mod graph;
+mod host;
+mod lock;
+mod preferences;
+mod problem;
+mod python;
+mod recipe;
+mod repository;
+mod resolve;
+mod rules;
+mod sources;
+mod spec;
+mod translate;
+mod url;
+mod version;
+
+pub use build::{Installer, Options};
+pub use graph::{Graph, Node};
+pub use lock::{is_lock, read as read_lock};
+pub use preferences::Preferences;
+pub use python::answer_questions;
+pub use repository::Repository;
+pub use resolve::resolve;

@@ -1,0 +1,176 @@
+//! Finds, fetches and lays out a package's source, resources and patches.
+
+use std::path::{Component, Path, PathBuf};
+
+use hoist_engine::fetch::{Algorithm, Checksum, redact};
+use hoist_engine::{Engine, host, scratch, unpack};
+use hoist_model::{Location, Origin, Result, bad_input, failed, paths};
+use serde::Deserialize;
+
+use super::Options;
+use super::recipe::Source;
+
+/// What only a recipe's code can say of its source.
+#[derive(Deserialize)]
+pub struct Addresses {
+    pub urls: Vec<String>,
+    pub git: Option<String>,
+    pub has_code: bool,
+}
+
+pub struct Wanted {
+    pub source: Source,
+    pub urls: Vec<String>,
+    /// Its path in a Spack mirror, without an ending.
+    pub in_mirror: String,
+    pub location: Location,
+}
+
+pub struct Fetched {
+    /// `None` for what git checks out.
+    pub path: Option<PathBuf>,
+    pub origin: Origin,
+    pub wanted: Wanted,
+}
+
+fn checksum(hex: &str) -> Result<Checksum> {
+    let known = [
+        (32, Algorithm::Md5),
+        (40, Algorithm::Sha1),
+        (56, Algorithm::Sha224),
+        (64, Algorithm::Sha256),
+        (96, Algorithm::Sha384),
+        (128, Algorithm::Sha512),
+    ];
+    let found =
+        known.into_iter().find(|(length, _)| hex.len() == *length && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let algorithm = found
+        .ok_or_else(|| bad_input!("`{hex}` is not a checksum").help("give the 64 digits that sha256sum prints"))?
+        .1;
+    Ok(Checksum { algorithm, hex: hex.to_ascii_lowercase() })
+}
+
+impl Wanted {
+    pub fn fetch(self, engine: &Engine, options: &Options) -> Result<Fetched> {
+        let url = self.urls.first().or(self.source.git.as_ref()).map_or("", String::as_str);
+        let file =
+            paths::file_name(url.split(['?', '#']).next().unwrap_or_default().trim_end_matches("/download")).to_owned();
+        let sha256 = self.source.checksum.clone().filter(|hex| hex.len() == 64);
+        let path = self.find(engine, options, &file).map_err(|error| error.at(&self.location))?;
+        Ok(Fetched { path, origin: Origin { file, url: Some(redact(url)), sha256 }, wanted: self })
+    }
+
+    fn find(&self, engine: &Engine, options: &Options, file: &str) -> Result<Option<PathBuf>> {
+        let stated = self.source.checksum.as_deref().map(checksum).transpose()?;
+        let ending = file.rfind(".tar.").or(file.rfind('.')).map_or(".tar.gz", |at| &file[at..]);
+        let ending = if self.urls.is_empty() { ".tar.gz" } else { ending };
+        let by_sum = stated.iter().map(|sum| format!("_source-cache/archive/{}/{}", &sum.hex[..2], sum.hex));
+        let bare = by_sum.clone().filter(|_| !self.source.expand);
+        let in_mirror = Vec::from_iter(by_sum.chain([self.in_mirror.clone()]).map(|path| path + ending).chain(bare));
+        let names = || in_mirror.iter().map(String::as_str).chain([file]);
+        let mut local = options.sources.iter().flat_map(|directory| names().map(|name| directory.join(name)));
+        if let Some(path) = local.find(|path| path.is_file() && !engine.sandbox.is_secret(path)) {
+            return stated.map_or(Ok(()), |sum| engine.verify(&path, &sum)).map(|()| Some(path));
+        }
+        let mirrored =
+            options.mirrors.iter().map(|mirror| format!("{}/{}", mirror.trim_end_matches('/'), in_mirror[0]));
+        let mut problem = match &self.source.other {
+            Some(tool) => bad_input!("hoist lacks Spack's `{tool}` sources"),
+            None if self.urls.is_empty() && self.source.git.is_some() && !engine.fetch.offline => return Ok(None),
+            None => bad_input!("{} is not among the sources, and cannot be downloaded", self.in_mirror),
+        };
+        for url in mirrored.chain(self.urls.iter().cloned()) {
+            match engine.fetch(&url, stated.as_ref()) {
+                Ok(path) if engine.sandbox.is_secret(&path) => {
+                    return Err(bad_input!("{file} is a signing key or its passphrase, so no recipe gets it"));
+                }
+                Ok(path) => return Ok(Some(path)),
+                Err(error) => problem = error,
+            }
+        }
+        Err(problem.help(format!("put {file} in a directory that you name with --sources")))
+    }
+}
+
+impl Fetched {
+    /// Makes `into`, which does not exist yet. Gives the name of the archive's one top directory, which is left out.
+    pub fn lay_out(&self, engine: &Engine, into: &Path) -> Result<Option<PathBuf>> {
+        let (staged, name) = (into.with_extension("unpacked"), &self.origin.file);
+        let Some(path) = &self.path else {
+            return check_out(&self.wanted.source, into).map(|()| Some(name.trim_end_matches(".git").into()));
+        };
+        let expands = self.wanted.source.expand && !name.ends_with(".whl");
+        if !expands || engine.unpack(path, name, &staged, None)?.is_none() {
+            if expands && [".tar", ".tgz", ".zip", ".gz", ".xz", ".bz2"].iter().any(|ending| name.contains(ending)) {
+                return Err(bad_input!("{name} is damaged, or is no tar or zip")
+                    .at(&self.wanted.location)
+                    .help("check the file, or give it expand=False"));
+            }
+            fs_err::create_dir_all(into)?;
+            return Ok(fs_err::copy(path, into.join(name)).map(|_| None)?);
+        }
+        let inside = Vec::from_iter(
+            fs_err::read_dir(&staged)?
+                .flatten()
+                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")),
+        );
+        let top = if let [one] = &inside[..] {
+            Some(one).filter(|one| one.file_type().is_ok_and(|kind| kind.is_dir()))
+        } else {
+            None
+        };
+        fs_err::rename(top.map_or(staged.clone(), |top| top.path()), into)?;
+        scratch::remove_all(&staged)?;
+        Ok(top.map(|top| top.file_name().into()))
+    }
+
+    /// Puts a resource under `source`.
+    pub fn place(
+        &self,
+        engine: &Engine,
+        source: &Path,
+        destination: &str,
+        placement: &serde_json::Value,
+    ) -> Result<()> {
+        let staged = source.with_file_name("resource");
+        scratch::remove_all(&staged)?;
+        let top = self.lay_out(engine, &staged)?.unwrap_or_default();
+        let pairs = match placement.as_object() {
+            Some(pairs) => {
+                pairs.iter().map(|(from, to)| (from.as_str(), to.as_str().unwrap_or_default().into())).collect()
+            }
+            None => vec![("", placement.as_str().map_or(top, PathBuf::from))],
+        };
+        for (from, to) in pairs {
+            let inside = |top: &Path, path: &Path| {
+                let whole = PathBuf::from_iter(top.join(path).components());
+                let is_plain = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+                let is_linked = whole.ancestors().take_while(|above| *above != top).any(Path::is_symlink);
+                Some(whole)
+                    .filter(|_| is_plain && !is_linked)
+                    .ok_or_else(|| bad_input!("{} leads out of the source", path.display()).at(&self.wanted.location))
+            };
+            let (from, to) = (inside(&staged, from.as_ref())?, inside(source, &Path::new(destination).join(to))?);
+            fs_err::create_dir_all(if from.is_dir() { &to } else { to.parent().unwrap_or(source) })?;
+            if from.is_dir() { unpack::merge(&from, &to)? } else { fs_err::rename(from, to)? }
+        }
+        Ok(())
+    }
+}
+
+fn check_out(source: &Source, into: &Path) -> Result<()> {
+    let (url, directory) = (source.git.as_deref().unwrap_or_default(), into.to_string_lossy());
+    let wanted =
+        [&source.commit, &source.tag, &source.branch].into_iter().flatten().next().map_or("HEAD", String::as_str);
+    let steps: [&[&str]; 3] = [
+        &["clone", "--quiet", "--no-checkout", "--", url, &directory],
+        &["-C", &directory, "checkout", "--quiet", wanted.trim_start_matches('-'), "--"],
+        &["-C", &directory, "submodule", "update", "--quiet", "--init", "--recursive"],
+    ];
+    steps[..2 + usize::from(source.submodules)].iter().try_for_each(|arguments| {
+        let problem = |said: Option<String>| said.unwrap_or("git is not installed".into()).replace(url, &redact(url));
+        host::output("git", arguments)
+            .map(drop)
+            .map_err(|said| failed!("cannot check out {wanted} of {}: {}", redact(url), problem(said)))
+    })
+}
