@@ -77,7 +77,7 @@ fn a_recipe_is_read_again_after_an_edit_and_for_another_cpu() {
     let scene = Scene::new();
     recipe(&scene, "a", "import platform\nversion('1' if platform.machine() == 'x86_64' else '2')");
     assert_eq!([&[][..], &["--arch", "aarch64"]].map(|options| resolved(&scene, "a", options)), ["a@1", "a@2"]);
-    recipe(&scene, "a", "version('3')");
+    recipe(&scene, "a", "version('3')\nclass Inner(Builder): pass");
     scene.shell(&format!("sed -i '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' {PACKAGES}/a/package.py"));
     assert_eq!(resolved(&scene, "a", &[]), "a@3");
 }

@@ -254,8 +254,10 @@ class Declaring(type):
 
     def __init__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> None:
         super().__init__(name, bases, body)
-        cls._directives, cls._callbacks = pending[:], pending_callbacks[:]
-        del pending[:], pending_callbacks[:]
+        cls._callbacks, pending_callbacks[:] = pending_callbacks[:], []
+        # A builder may be defined inside a package's body, whose directives it must leave.
+        if hasattr(cls, "declared"):
+            cls._directives, pending[:] = pending[:], []
 
     def inherited(cls, what: str) -> list[Any]:
         return [entry for base in reversed(cls.__mro__) for entry in vars(base).get(what, [])]

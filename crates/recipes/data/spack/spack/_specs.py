@@ -142,13 +142,13 @@ FLAGS = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags", "ldlibs")
 
 
 class Spec:
-    """A node of the graph. One that a recipe makes from text serves only as that text."""
+    """A node of the graph. One that a recipe makes from text has only that text and a name."""
 
     platform, is_develop = "linux", False
     query: tuple[str, ...] = ()
 
     def __init__(self, text: str = "") -> None:
-        self.text, self.concrete = text, False
+        self.text, self.concrete, self.name = text, False, re.split(r"[^\w-]", text.strip())[0]
 
     def resolve(self, index: int, node: dict[str, Any]) -> Spec:
         self.index, self.node, self.concrete, self.name = index, node, True, node["name"]
