@@ -23,7 +23,7 @@ pub enum Command {
     /// Build recipes and vendor downloads into packages, images and modules
     Build(Box<build::Arguments>),
     /// Say what a recipe means for a target: packages, sources, dependencies, steps
-    Show(show::Arguments),
+    Show(Box<show::Arguments>),
     /// List the CPU, CUDA release, GPU code and libraries of a package, an archive, a directory or a binary
     Inspect(inspect::Arguments),
     /// Say whether packages will run on each class of nodes

@@ -349,7 +349,11 @@ impl<'a> Installer<'a> {
             &json!(Node { edges: Vec::new(), ..node.clone() }).to_string(),
         )?;
         let origins = fetched.into_iter().flatten().filter_map(|file| Some((file.origin, file.path?))).collect();
-        let held = if installs { self.tree.install(&module, stage).map(|()| None)? } else { Some((stage, sandbox)) };
+        let held = if installs {
+            stage.publish(prefix).and_then(|()| self.tree.write_modulefile(&module.id)).map(|()| None)?
+        } else {
+            Some((stage, sandbox))
+        };
         Ok(Built::in_tree(self.tree, module, held, origins, true))
     }
 

@@ -37,7 +37,7 @@ pub struct Repository {
 
 fn subdirectories(directory: &Path) -> Vec<PathBuf> {
     let mut found =
-        Vec::from_iter(std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()));
+        Vec::from_iter(fs_err::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()));
     found.sort();
     found
 }
@@ -79,7 +79,7 @@ impl Repository {
 
     /// A virtual package may have a file too, for its tests.
     pub(super) fn has(&self, name: &str) -> bool {
-        let text = || std::fs::read(self.directory(name)?.join("package.py")).ok();
+        let text = || fs_err::read(self.directory(name)?.join("package.py")).ok();
         let is_real = || text().is_some_and(|text| memmem::find(&text, b"\n    virtual = True").is_none());
         *self.known.borrow_mut().entry(name.into()).or_insert_with(is_real)
     }
@@ -112,7 +112,7 @@ impl Repository {
     }
 
     fn hash(&self, path: &Path) -> blake3::Hash {
-        let read = || blake3::hash(&std::fs::read(path).unwrap_or_default());
+        let read = || blake3::hash(&fs_err::read(path).unwrap_or_default());
         *self.hashes.borrow_mut().entry(path.into()).or_insert_with(read)
     }
 
@@ -144,7 +144,9 @@ impl Repository {
         if missing.is_empty() {
             return Ok(());
         }
-        let unread = self.places.keys().filter(|name| !self.recipes.borrow().contains_key(*name));
+        let is_cached = |name: &str| self.engine.cache.directory(Bucket::Recipes).join(self.key(name)).exists();
+        let is_unread = |name: &str| follows && !self.recipes.borrow().contains_key(name) && !is_cached(name);
+        let unread = self.places.keys().filter(|name| missing.contains(&name.as_str()) || is_unread(name));
         let modules = BTreeMap::from_iter(unread.map(|name| (name, self.module(name))));
         let (sandbox, graph) = (Sandbox::started(&self.engine)?, Graph::empty(&self.cpu));
         let request = json!({"task": "read", "names": missing, "modules": modules, "follows": follows});
@@ -164,7 +166,7 @@ impl Repository {
     fn find_providers(&self) -> Vec<(String, Vec<u8>)> {
         let [provides, derives] = ["provides(", "package import"].map(memmem::Finder::new);
         let read = |(name, place): (&String, &PathBuf)| {
-            let text = std::fs::read(place.join("package.py")).ok()?;
+            let text = fs_err::read(place.join("package.py")).ok()?;
             let derives = derives.find_iter(&text).any(|at| !text[..at].ends_with(b"spack."));
             (derives || provides.find(&text).is_some()).then(|| (name.clone(), text))
         };

@@ -118,7 +118,14 @@ impl<'a> Parser<'a> {
         loop {
             if self.take("@") {
                 self.rest = self.rest.trim_start();
-                let mut listed = self.word(".-:,=").to_owned();
+                let (before, mut listed) = (self.rest, self.word(".-:,=").to_owned());
+                // In `@1.2:key=value`, the range is open.
+                if let Some(colon) =
+                    listed.rfind(':').filter(|&at| listed[at..].contains('=') && !listed[at..].contains(','))
+                {
+                    listed.truncate(colon + 1);
+                    self.rest = &before[colon + 1..];
+                }
                 while listed.ends_with(',') && self.take("") && !self.rest.is_empty() && !listed.ends_with(",,") {
                     listed += Some(self.word(".-:,=")).filter(|more| !more.is_empty()).unwrap_or(",");
                 }
@@ -170,7 +177,7 @@ mod tests {
     #[test]
     fn each_part_goes_to_the_package_before_it() {
         let spec =
-            Spec::new("builtin.a-b@1:2, 4+x~y -z k=p,q cflags='-O3 -g' %c,cxx=gcc@12 ^[virtuals=mpi] m on=True %d")
+            Spec::new("builtin.a-b@1:2, 4+x~y -z @5:k=p,q cflags='-O3 -g' %c,cxx=gcc@12 ^[virtuals=mpi] m on=True %d")
                 .unwrap();
         let settings = |wish: &Wish| {
             Vec::from_iter(wish.settings.iter().map(|one| format!("{}={}", one.name, one.values.join("|"))))
