@@ -120,9 +120,8 @@ impl<'a> Parser<'a> {
                 self.rest = self.rest.trim_start();
                 let (before, mut listed) = (self.rest, self.word(".-:,=").to_owned());
                 // In `@1.2:key=value`, the range is open.
-                if let Some(colon) =
-                    listed.rfind(':').filter(|&at| listed[at..].contains('=') && !listed[at..].contains(','))
-                {
+                let key_end = listed.find('=').filter(|&at| !listed[..at].ends_with(','));
+                if let Some(colon) = key_end.and_then(|at| listed[..at].rfind(':')) {
                     listed.truncate(colon + 1);
                     self.rest = &before[colon + 1..];
                 }

@@ -114,9 +114,9 @@ _API: dict[str, Any] = {
     "zsh_completion_path": lambda root: os.path.join(root, "share/zsh/site-functions"),
 }
 _LACKING = """CompilerPropertyDetector HKEY LC_ID_DYLIB LinkTree MachO WindowsRegistryView change_sed_delimiter
-check_outputs compare_output compare_output_file compile_c_and_execute delete_needed_from_elf delete_rpath filter_shebang
+check_outputs compare_output compare_output_file compile_c_and_execute delete_needed_from_elf delete_rpath
 environment_modifications_for_specs find_all_libraries find_compilers find_required_file fix_darwin_install_name
-get_elf_compat get_escaped_text_output get_path_args_from_module_line get_user install_test_root
+get_elf_compat get_escaped_text_output get_path_args_from_module_line get_user install_test_root filter_shebang
 libc_from_dynamic_linker macos_version make_package_test_rpath module_command parse_dynamic_linker parse_elf
 sbang_install_path sbang_shebang_line spack_script test_part"""
 _API.update({name: Missing(name) for name in _LACKING.split()})
