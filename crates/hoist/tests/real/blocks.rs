@@ -25,7 +25,7 @@ fn libfabric_plans_as_modbuild_does() {
     assert_eq!([column(&merlin["not_built"], "version"), column(&merlin["not_built"], "action")], ["2.0.0", "remove"]);
     assert_eq!(
         [column(&other["packages"], "version"), column(&other["skipped"], "version")],
-        ["1.18.0", "2.2.0 2.0.0"]
+        ["1.18.0", "2.2.0-oss 2.0.0"]
     );
     assert_eq!([&merlin, &other].map(|plan| column(&plan["errors"], "version")), ["1.22.0"; 2]);
 }
