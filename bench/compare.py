@@ -11,6 +11,7 @@ from pathlib import Path
 import blocks
 import downloads
 import inputs
+import spack_jobs
 from harness import DISTRIBUTIONS, ROOT, THREADED_ZSTD, THREADS, Bench, Job, Result
 
 
@@ -73,6 +74,7 @@ def main() -> None:
         "--rpmrebuild", type=lambda path: Path(path).resolve(), help="rpmrebuild.sh, which adds its jobs"
     )
     parser.add_argument("--pmodules", type=Path, help="PMODULES_HOME, which adds the jobs of blocks")
+    parser.add_argument("--spack", type=Path, nargs=2, metavar=("PROGRAM", "RECIPES"), help="adds Spack's jobs")
     parser.add_argument("--runs", type=int, default=3, help="runs of each command, fewer once they pass a minute")
     parser.add_argument("only", nargs="*", metavar="JOB", help="run the jobs whose names hold one of these words")
     arguments = parser.parse_args()
@@ -82,6 +84,7 @@ def main() -> None:
         print("| Job | Peer | hoist | Ratio | Target | Peer's size | hoist's size | hoist's memory |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         all_jobs = jobs(bench, arguments.cudnn_spec.resolve(), arguments.rpmrebuild) + downloads.jobs(bench)
+        all_jobs += spack_jobs.jobs(bench, *map(Path.resolve, arguments.spack)) if arguments.spack else []
         for job in all_jobs + (blocks.jobs(bench, arguments.pmodules.resolve()) if arguments.pmodules else []):
             if arguments.only and not any(word in job.name for word in arguments.only):
                 continue

@@ -69,6 +69,9 @@ class Bench:
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
         return int(peak.read_text()) * 1024 / 1e6
 
+    def warm(self, command: list[str]) -> None:
+        self.run(command)
+
     def reset(self, sources: Path, macros: str = "") -> None:
         for directory in (self.work / "cache", self.home):
             shutil.rmtree(directory, ignore_errors=True)
