@@ -110,10 +110,14 @@ impl MadeFiles {
 
     /// The entry's time is for the caller to set.
     pub fn add(&self, bytes: &[u8]) -> Result<Entry> {
+        Ok(Entry::new(Kind::File(Content::new(self.add_file(bytes)?, bytes.len() as u64)), 0o644, 0))
+    }
+
+    pub fn add_file(&self, bytes: &[u8]) -> Result<PathBuf> {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(self.0.path())?;
         let path = unique_path(self.0.path(), "made");
         fs_err::write(&path, bytes)?;
-        Ok(Entry::new(Kind::File(Content::new(path, bytes.len() as u64)), 0o644, 0))
+        Ok(path)
     }
 }
 

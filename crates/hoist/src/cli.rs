@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use hoist_recipes::spec::Setting;
 
-use crate::commands::{build, cache, check, diff, inspect, module, probe, repack, repo, show};
+use crate::commands::{build, bump, cache, check, diff, inspect, module, probe, repack, repo, show};
 
 /// Packages the GPU software stack.
 #[derive(Parser)]
@@ -24,6 +24,8 @@ pub enum Command {
     Build(Box<build::Arguments>),
     /// Say what a recipe means for a target: packages, sources, dependencies, steps
     Show(Box<show::Arguments>),
+    /// Add new releases to a recipe, in place
+    Bump(Box<bump::Arguments>),
     /// List the CPU, CUDA release, GPU code and libraries of a package, an archive, a directory or a binary
     Inspect(inspect::Arguments),
     /// Say whether packages will run on each class of nodes

@@ -49,6 +49,7 @@ fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Build(arguments) => commands::build::run(&arguments, &cli.shared),
         Command::Show(arguments) => commands::show::run(&arguments, &cli.shared),
+        Command::Bump(arguments) => commands::bump::run(&arguments, &cli.shared),
         Command::Inspect(arguments) => commands::inspect::run(&arguments, &cli.shared),
         Command::Check(arguments) => commands::check::run(&arguments, &cli.shared),
         Command::Diff(arguments) => commands::diff::run(&arguments, &cli.shared),

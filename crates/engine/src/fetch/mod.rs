@@ -1,8 +1,10 @@
 //! Gets sources by URL, and holds each to its checksum.
 
 mod http;
+mod page;
 mod proxy;
 mod record;
+mod request;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +12,7 @@ pub use hoist_formats::digest::Algorithm;
 use hoist_model::{Error, Phase, Result, bad_input};
 use url::Url;
 
+pub use self::page::{Page, Token};
 pub use self::proxy::variables_without_credentials;
 use self::record::Record;
 use crate::Engine;
@@ -32,6 +35,16 @@ pub struct Checksum {
 }
 
 impl Checksum {
+    /// The number of digits tells the algorithm.
+    pub fn parse(hex: &str) -> Option<Self> {
+        let algorithm = Algorithm::from_hex_length(hex.len())?;
+        hex.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Self { algorithm, hex: hex.to_ascii_lowercase() })
+    }
+
+    pub fn sha256(hex: &str) -> Option<Self> {
+        Self::parse(hex).filter(|checksum| checksum.algorithm == Algorithm::Sha256)
+    }
+
     fn cache_name(&self) -> String {
         format!("{}-{}", self.algorithm.name().to_ascii_lowercase(), self.hex)
     }
@@ -56,6 +69,26 @@ pub fn redact(text: &str) -> String {
     let names: Vec<_> = url.query_pairs().map(|(name, _)| format!("{name}=***")).collect();
     url.set_query(Some(names.join("&").as_str()).filter(|query| !query.is_empty()));
     url.into()
+}
+
+/// Runs each at once, up to a number that servers put up with. These threads wait, so they are outside the budget.
+pub fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    const AT_ONCE: usize = 6;
+    let (next, done) =
+        (std::sync::atomic::AtomicUsize::new(0), std::sync::Mutex::new(std::collections::BTreeMap::new()));
+    let take_turns = || {
+        while let index = next.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+            && let Some(item) = items.get(index)
+        {
+            let result = work(item);
+            done.lock().expect("a panic ends the scope").insert(index, result);
+        }
+    };
+    std::thread::scope(|scope| {
+        (1..items.len().min(AT_ONCE)).for_each(|_| drop(scope.spawn(take_turns)));
+        take_turns();
+    });
+    done.into_inner().expect("a panic ends the scope").into_values().collect()
 }
 
 const WRONG_FILE: &str = "get the file again, or correct the recipe's checksum if you trust this one";
@@ -84,6 +117,7 @@ impl Engine {
             }
             other => return Err(bad_input!("cannot download {shown}: hoist does not speak {other}")),
         };
+        self.sandbox.refuse_secret(&path)?;
         let algorithm = expected.map_or(Algorithm::Sha256, |checksum| checksum.algorithm);
         let found = Checksum { algorithm, hex: self.digest(&path, algorithm).map_err(Error::in_input)? };
         if let Some(expected) = expected.filter(|expected| expected.hex != found.hex) {
@@ -108,7 +142,18 @@ impl Engine {
         }
     }
 
-    fn cached(&self, checksum: &Checksum) -> Option<PathBuf> {
+    /// Hashes a file, and keeps it in the cache under that checksum.
+    pub fn remember(&self, path: &Path, algorithm: Algorithm) -> Result<Checksum> {
+        let checksum = Checksum { algorithm, hex: self.digest(path, algorithm)? };
+        if !self.cache.directory(Bucket::Downloads).join(checksum.cache_name()).exists() {
+            let mut copy = self.cache.stage()?;
+            std::io::copy(&mut fs_err::File::open(path)?, &mut copy)?;
+            self.cache.insert(Bucket::Downloads, &checksum.cache_name(), copy)?;
+        }
+        Ok(checksum)
+    }
+
+    pub fn cached(&self, checksum: &Checksum) -> Option<PathBuf> {
         let path = self.cache.open(Bucket::Downloads, &checksum.cache_name())?.path().to_owned();
         self.verify(&path, checksum).is_ok().then_some(path)
     }

@@ -31,12 +31,11 @@ impl Record {
         if !self.0.try_exists()? {
             return Ok(None);
         }
-        let hex = text::read(&self.0)?.split_ascii_whitespace().next().unwrap_or_default().to_ascii_lowercase();
-        if hex.len() != 64 || !hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(bad_input!("the recorded checksum in {} is damaged", self.0.display())
-                .help("restore that file, or pass --accept-changed to record the source afresh"));
-        }
-        Ok(Some(Checksum { algorithm: Algorithm::Sha256, hex }))
+        let checksum = Checksum::sha256(text::read(&self.0)?.split_ascii_whitespace().next().unwrap_or_default());
+        checksum.map(Some).ok_or_else(|| {
+            bad_input!("the recorded checksum in {} is damaged", self.0.display())
+                .help("restore that file, or pass --accept-changed to record the source afresh")
+        })
     }
 
     pub fn write(&self, checksum: &Checksum, shown_url: &str) -> Result<()> {

@@ -11,6 +11,7 @@ use hoist_model::{Result, check_interrupt, failed};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 const CAPTURE_LIMIT: u64 = 256 << 20;
+const SHOWN_LINES: usize = 25;
 const TAIL_LENGTH: usize = 16 << 10;
 /// How long to wait for a pipe that a daemon, started by an unconfined job, may hold open.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
@@ -44,6 +45,14 @@ pub struct Finished {
     pub stdout: Vec<u8>,
     /// The end of the kept messages.
     pub tail: String,
+}
+
+impl Finished {
+    /// The last lines of the messages, to show with an error.
+    pub fn end(&self) -> String {
+        let lines = Vec::from_iter(self.tail.lines());
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+    }
 }
 
 impl Job {

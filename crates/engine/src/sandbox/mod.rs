@@ -62,6 +62,16 @@ impl Policy {
         error
     }
 
+    pub fn refuse_secret(&self, path: &Path) -> Result<()> {
+        if self.is_secret(path) {
+            return Err(hoist_model::bad_input!(
+                "{} is a signing key or its passphrase, so no recipe gets it",
+                path.display()
+            ));
+        }
+        Ok(())
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
         !self.secrets.is_empty() && path.canonicalize().is_ok_and(|real| self.secrets.contains(&real))
     }

@@ -63,6 +63,23 @@ struct Report {
     files: Changes,
 }
 
+impl Report {
+    fn gpu_lines(&self) -> Vec<String> {
+        let overall = Some(self.gpu.join(", ")).filter(|line| !line.is_empty());
+        overall
+            .into_iter()
+            .chain(self.libraries.iter().map(|(name, changes)| format!("{name}: {}", changes.join(", "))))
+            .collect()
+    }
+}
+
+/// The changes in GPU support and in dependencies, a line each.
+pub fn what_matters(engine: &Engine, old: &Path, new: &Path, knowledge: &Knowledge) -> Result<Vec<String>> {
+    let report = compare(&Side::open(engine, old, knowledge)?, &Side::open(engine, new, knowledge)?, knowledge)?;
+    let gpu = report.gpu_lines().into_iter().map(|line| format!("GPU support: {line}"));
+    Ok(gpu.chain(report.dependencies.lines().into_iter().map(|line| format!("dependencies: {line}"))).collect())
+}
+
 struct Side {
     imported: Imported,
     files: BTreeMap<String, Facts>,
@@ -129,10 +146,8 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     if shared.json {
         return setup::print_json(&report);
     }
-    let overall = Some(report.gpu.join(", ")).filter(|line| !line.is_empty());
-    let by_library = report.libraries.iter().map(|(name, changes)| format!("{name}: {}", changes.join(", ")));
     let sections = [
-        ("GPU support", overall.into_iter().chain(by_library).collect()),
+        ("GPU support", report.gpu_lines()),
         ("Package", report.metadata.lines()),
         ("Sonames", report.sonames.lines()),
         ("Dependencies", report.dependencies.lines()),

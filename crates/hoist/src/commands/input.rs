@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hoist_engine::fetch::{self, Algorithm, Checksum};
+use hoist_engine::fetch::{self, Checksum};
 use hoist_engine::scratch::Scratch;
 use hoist_engine::{Engine, import, unpack};
 use hoist_formats::{deb, rpm};
@@ -78,13 +78,8 @@ fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, P
     let name = url::Url::parse(&last).ok().and_then(|last| Some(PathBuf::from(last.to_file_path().ok()?.file_name()?)));
     let name = name.ok_or_else(|| bad_input!("{} names no file", fetch::redact(url)))?;
     let stated = parsed.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
-    let checksum = stated.map(|hex| Checksum { algorithm: Algorithm::Sha256, hex: hex.to_ascii_lowercase() });
-    if checksum
-        .as_ref()
-        .is_some_and(|checksum| checksum.hex.len() != 64 || !checksum.hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
-    {
-        return Err(bad_input!("the #sha256= of {} is not 64 hexadecimal digits", fetch::redact(url)));
-    }
+    let malformed = || bad_input!("the #sha256= of {} is not 64 hexadecimal digits", fetch::redact(url));
+    let checksum = stated.map(|hex| Checksum::sha256(hex).ok_or_else(malformed)).transpose()?;
     match sources.iter().map(|directory| directory.join(&name)).find(|path| path.is_file()) {
         Some(path) => checksum.map_or(Ok(()), |checksum| engine.verify(&path, &checksum)).map(|()| (path, name)),
         None => Ok((engine.fetch(url, checksum.as_ref())?, name)),

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 pub mod build;
+pub mod bump;
 pub mod cache;
 pub mod check;
 pub mod diff;

@@ -8,6 +8,8 @@ mod bad_input;
 mod block_faults;
 mod block_plans;
 mod blocks;
+mod bump;
+mod bump_listings;
 mod cache;
 mod checking;
 mod compiling;

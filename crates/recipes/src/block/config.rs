@@ -142,6 +142,14 @@ impl Config {
         Ok(self)
     }
 
+    /// Each variant of a version's entry with where it is written, or else the entry itself.
+    pub fn variants<'a>(&self, key: &'a Node, entry: &'a Node) -> Result<Vec<(Self, &'a Location)>> {
+        match entry.get("variants").map_or(Ok(&[][..]), Node::list)? {
+            [] => Ok(vec![(self.clone(), &key.location)]),
+            listed => listed.iter().map(|variant| Ok((self.clone().with(Some(variant))?, &variant.location))).collect(),
+        }
+    }
+
     fn set(&mut self, key: &str, value: &Node) -> Result<()> {
         let words = |what, valid: &[&'static str]| {
             value.list()?.iter().map(|item| item.word(what, valid)).collect::<Result<Vec<_>>>()

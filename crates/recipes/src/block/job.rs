@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hoist_engine::cache::Bucket;
 use hoist_engine::prefix::Building;
-use hoist_engine::sandbox::{Job, Messages, Sandbox, Wanted};
+use hoist_engine::sandbox::{Finished, Job, Messages, Sandbox, Wanted};
 use hoist_engine::{scratch, unpack};
 use hoist_model::paths::shell_quote;
 use hoist_model::{Error, Location, Origin, Phase, Result, bad_input, failed, text};
@@ -15,7 +15,6 @@ use super::sources::Finder;
 use super::{Block, Build, Builder};
 use crate::modules::Environment;
 
-const SHOWN_LOG_LINES: usize = 25;
 const VERSION_CONTROL: [&str; 9] =
     [".git", ".gitignore", ".gitattributes", ".gitmodules", ".svn", ".hg", ".hgignore", ".bzr", "CVS"];
 
@@ -273,7 +272,7 @@ impl Builder<'_> {
             .resolve(&marker, Wanted::Read)
             .is_ok_and(|path| fs_err::read(path).is_ok_and(|said| said == b"done\n"));
         if finished.status != 0 || !is_done {
-            return Err(self.failure(prepared, finished.status, &finished.tail));
+            return Err(self.failure(prepared, &finished));
         }
         if !self.options.shows_output {
             finished
@@ -287,15 +286,16 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn failure(&self, prepared: &Prepared, status: i32, tail: &str) -> Error {
+    fn failure(&self, prepared: &Prepared, finished: &Finished) -> Error {
         let (copy, real) = &prepared.script;
-        let tail = tail.replace(&*copy.to_string_lossy(), &real.to_string_lossy());
+        let (status, end) =
+            (finished.status, finished.end().replace(&*copy.to_string_lossy(), &real.to_string_lossy()));
         let mut error = match status {
             0 => failed!("the script of {} exited before its steps were done", prepared.title)
                 .help("use return in a hook, not exit"),
             _ => failed!("building {} failed with status {status}", prepared.title),
         };
-        let lines: Vec<_> = tail.lines().collect();
+        let lines: Vec<_> = end.lines().collect();
         let named_line = |line: &&str| {
             line.split_once(&format!("{}:", real.display()))?
                 .1
@@ -316,7 +316,6 @@ impl Builder<'_> {
         {
             error = error.at(&Location { file: real.as_path().into(), line });
         }
-        let end = lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n");
         if !self.options.shows_output && !end.is_empty() {
             error = error
                 .note(format!("its log ends:\n{end}"))

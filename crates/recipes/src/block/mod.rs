@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use hoist_model::{Error, Location, Reporter, Result, bad_input};
 
 pub use self::builder::{Builder, Options, Refresh};
+pub(crate) use self::config::Config;
 pub use self::config::{STEPS, Stage};
 pub use self::destination::Destination;
 pub use self::job::merge_stripped;
@@ -22,7 +23,7 @@ pub use self::plan::{Build, Plan, Selection, Skipped};
 pub(crate) use self::sources::substitute;
 use crate::yaml::{Node, suggest};
 
-const CONFIG: &str = "files/config.yaml";
+pub const CONFIG: &str = "files/config.yaml";
 
 pub fn is_block(directory: &Path) -> bool {
     let has = |name: &str| directory.join(name).is_file();
@@ -35,9 +36,9 @@ pub struct Block {
     pub name: String,
     pub script: PathBuf,
     document: Node,
-    module: Node,
+    pub(crate) module: Node,
     /// By file name, with where each is written.
-    checksums: BTreeMap<String, Node>,
+    pub(crate) checksums: BTreeMap<String, Node>,
 }
 
 impl Block {

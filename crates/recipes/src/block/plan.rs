@@ -219,12 +219,7 @@ impl Block {
         path_part(key, version.into())?;
         warn_of_unknown(entry, &["config", "variants"], reporter)?;
         let base = defaults.clone().with(entry.get("config"))?;
-        let listed = entry.get("variants").map_or(Ok(&[][..]), Node::list)?;
-        let variants = listed
-            .iter()
-            .map(|variant| Ok((base.clone().with(Some(variant))?, &variant.location)))
-            .collect::<Result<Vec<_>>>()?;
-        let variants = if variants.is_empty() { vec![(base.clone(), &key.location)] } else { variants };
+        let variants = base.variants(key, entry)?;
         let (mut plan, mut has_accepted) = (Plan::default(), false);
         for (config, location) in
             variants.into_iter().filter(|variant| suffix.is_none_or(|suffix| suffix == variant.0.suffix))

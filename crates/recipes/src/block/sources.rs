@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hoist_engine::Engine;
-use hoist_engine::fetch::{Algorithm, Checksum, redact};
+use hoist_engine::fetch::{Checksum, redact};
 use hoist_engine::scratch::StagedFile;
 use hoist_model::{Location, Origin, Result, bad_input, paths};
 use regex::{Captures, Regex};
@@ -92,11 +92,9 @@ impl Finder<'_> {
     pub fn obtain(&self, file: &Named) -> Result<(PathBuf, Origin)> {
         Self::check_name(&file.name, &file.location)?;
         let stated = self.block.checksums.get(&file.name).filter(|node| !node.is_null());
-        let checksum = stated.map(|node| match node.text()?.to_ascii_lowercase() {
-            hex if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-                Ok(Checksum { algorithm: Algorithm::Sha256, hex })
-            }
-            _ => Err(node.error("this is not a SHA-256").help("give the 64 digits that sha256sum prints")),
+        let checksum = stated.map(|node| {
+            Checksum::sha256(node.text()?)
+                .ok_or_else(|| node.error("this is not a SHA-256").help("give the 64 digits that sha256sum prints"))
         });
         let checksum = checksum.transpose()?;
         let path = match self.local(&file.name) {
@@ -126,9 +124,6 @@ impl Finder<'_> {
 
     fn download(&self, file: &Named, checksum: Option<&Checksum>) -> Result<PathBuf> {
         let fetched = self.engine.fetch(&file.url, checksum)?;
-        if self.engine.sandbox.is_secret(&fetched) {
-            return Err(bad_input!("{} is a signing key or its passphrase, so no recipe gets it", file.name));
-        }
         let Some(directory) = self.distfiles else { return Ok(fetched) };
         let mut copy = StagedFile::create(directory)?;
         std::io::copy(&mut fs_err::File::open(&fetched)?, &mut copy)?;

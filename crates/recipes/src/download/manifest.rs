@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use hoist_engine::Engine;
-use hoist_engine::fetch::{Algorithm, Checksum, redact};
+use hoist_engine::fetch::{Algorithm, Checksum, in_parallel, redact};
 use hoist_model::{Error, Field, Location, Package, Result, bad_input, paths, text};
-use rayon::prelude::*;
 use serde_json::{Map, Value};
 
 use super::Overrides;
@@ -13,7 +12,6 @@ use super::Overrides;
 /// These go with one driver release, which belongs to the host. They are built only when they are asked for.
 const OF_THE_DRIVER: [&str; 8] =
     ["nvidia_driver", "nvidia_fs", "cuda_compat", "fabricmanager", "libnvidia_nscq", "imex", "libnvsdm", "nvlsm"];
-const DOWNLOADS_AT_ONCE: usize = 6;
 
 pub struct Manifest {
     pub product: String,
@@ -132,7 +130,6 @@ impl Manifest {
             let text = |name: &str| leaf.get(name).and_then(Value::as_str);
             let is_inside =
                 |path: &&str| !path.contains("://") && path.split('/').all(|part| !part.trim_matches('.').is_empty());
-            let is_digest = |hex: &&str| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
             let size = leaf
                 .get("size")
                 .map(|size| size.as_u64().or_else(|| size.as_str()?.parse().ok()).ok_or_else(|| malformed("size")));
@@ -148,7 +145,7 @@ impl Manifest {
             };
             let relative_path =
                 text("relative_path").filter(is_inside).ok_or_else(|| malformed("relative_path"))?.into();
-            let sha256 = text("sha256").filter(is_digest).ok_or_else(|| malformed("sha256"))?.to_ascii_lowercase();
+            let sha256 = text("sha256").and_then(Checksum::sha256).ok_or_else(|| malformed("sha256"))?.hex;
             Ok(Item { relative_path, sha256, size: size.transpose()?, known })
         };
         let wanted =
@@ -207,10 +204,5 @@ impl Item {
 
 /// Gives a verified file for each item, in order. `directories` are looked in before any download.
 pub fn obtain_all(engine: &Engine, items: &[Item], base: &str, directories: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    // These threads wait for the network, so they are not part of the budget.
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(DOWNLOADS_AT_ONCE)
-        .build()
-        .map_err(|error| hoist_model::failed!("{error}"))?;
-    pool.install(|| items.par_iter().with_max_len(1).map(|item| item.obtain(engine, base, directories)).collect())
+    in_parallel(items, |item| item.obtain(engine, base, directories)).into_iter().collect()
 }

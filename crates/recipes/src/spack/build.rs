@@ -161,7 +161,7 @@ impl<'a> Installer<'a> {
             let sandbox = Sandbox::started(&self.repository.engine)?;
             let call = Call { sandbox: &sandbox, graph: &self.graph, building: None, messages: Messages::Keep(None) };
             let addresses: Vec<Addresses> =
-                call.run(self.repository, json!({"task": "addresses", "indexes": indexes}))?;
+                call.run(&self.repository.roots, json!({"task": "addresses", "indexes": indexes}))?;
             wanted = indexes
                 .iter()
                 .zip(addresses)
@@ -315,7 +315,7 @@ impl<'a> Installer<'a> {
         );
         let changes: Vec<[String; 4]> =
             Call { sandbox: &sandbox, graph: &self.graph, building: Some(&building), messages }
-                .run(self.repository, request)
+                .run(&self.repository.roots, request)
                 .map_err(|error| error.note(format!("the whole log is in {}", log.display())))?;
         let stage = building.finish()?;
         drop((task, fs_err::remove_file(log)));

@@ -107,7 +107,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub(super) fn empty(cpu: &str) -> Self {
+    pub(crate) fn empty(cpu: &str) -> Self {
         Self { nodes: Vec::new(), roots: Vec::new(), cpu: cpu.into(), os: host::os(), glibc: host::glibc() }
     }
 

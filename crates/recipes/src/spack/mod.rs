@@ -8,7 +8,7 @@ mod host;
 mod lock;
 mod preferences;
 mod problem;
-mod python;
+pub(crate) mod python;
 mod recipe;
 mod repository;
 mod resolve;
@@ -17,7 +17,7 @@ mod sources;
 mod spec;
 mod translate;
 mod url;
-mod version;
+pub(crate) mod version;
 
 pub use build::{Installer, Options};
 pub use graph::{Graph, Node};

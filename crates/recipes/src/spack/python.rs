@@ -12,20 +12,29 @@ use serde_json::{Value, json};
 
 use super::spec::Spec;
 use super::version::{Version, Versions};
-use super::{Graph, Repository, url};
+use super::{Graph, url};
 
 macro_rules! modules {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../data/spack/spack/", $name, ".py")))),*] };
 }
 
-pub const MODULES: &[(&str, &str)] =
-    modules!["__init__", "__main__", "_build", "_commands", "_directives", "_files", "_packages", "_specs", "package"];
-const SHOWN_LOG_LINES: usize = 25;
+pub const MODULES: &[(&str, &str)] = modules![
+    "__init__",
+    "__main__",
+    "_build",
+    "_commands",
+    "_directives",
+    "_files",
+    "_packages",
+    "_releases",
+    "_specs",
+    "package"
+];
 
 #[derive(Clone, Deserialize)]
 pub struct Failure {
     message: String,
-    file: PathBuf,
+    pub file: PathBuf,
     line: usize,
 }
 
@@ -44,13 +53,13 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn run<T: DeserializeOwned>(self, repository: &Repository, mut request: Value) -> Result<T> {
+    pub fn run<T: DeserializeOwned>(self, roots: &[PathBuf], mut request: Value) -> Result<T> {
         let (sandbox, own) = (self.sandbox, self.sandbox.build_directory().join(".hoist"));
         sandbox.create_directory(&own.join("spack"))?;
         let host = sandbox.resolve(&own, Wanted::Write)?;
         MODULES.iter().try_for_each(|(name, text)| fs_err::write(host.join(format!("spack/{name}.py")), text))?;
-        repository.roots.iter().for_each(|root| sandbox.share(root, false));
-        request["roots"] = json!(Vec::from_iter(repository.roots.iter().filter_map(|root| root.parent())));
+        roots.iter().for_each(|root| sandbox.share(root, false));
+        request["roots"] = json!(Vec::from_iter(roots.iter().filter_map(|root| root.parent())));
         (request["cpu"], request["graph"]) = (json!(self.graph.cpu), json!(self.graph));
         request["hoist"] = json!(sandbox.own_program()?);
         fs_err::write(host.join("request.json"), request.to_string())?;
@@ -67,8 +76,7 @@ impl Call<'_> {
             captures_stdout: true,
             ..Job::new(command)
         })?;
-        let lines = Vec::from_iter(finished.tail.lines());
-        let end = lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n");
+        let end = finished.end();
         let error = match serde_json::from_slice::<Result<T, Failure>>(&finished.stdout) {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(failure)) => failure.into(),

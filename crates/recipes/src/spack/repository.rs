@@ -151,7 +151,7 @@ impl Repository {
         let (sandbox, graph) = (Sandbox::started(&self.engine)?, Graph::empty(&self.cpu));
         let request = json!({"task": "read", "names": missing, "modules": modules, "follows": follows});
         let call = Call { sandbox: &sandbox, graph: &graph, building: None, messages: Messages::Keep(None) };
-        for (name, answer) in call.run::<BTreeMap<String, Result<Recipe, Failure>>>(self, request)? {
+        for (name, answer) in call.run::<BTreeMap<String, Result<Recipe, Failure>>>(&self.roots, request)? {
             if let (Ok(recipe), true) = (&answer, self.places.contains_key(&name)) {
                 let (text, mut file) = (serde_json::to_vec(recipe).unwrap_or_default(), self.engine.cache.stage()?);
                 file.write_all(&[&self.seal(recipe, &text).as_bytes()[..], &text].concat())?;

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use hoist_engine::fetch::{Algorithm, Checksum, redact};
+use hoist_engine::fetch::{Checksum, redact};
 use hoist_engine::{Engine, host, scratch, unpack};
 use hoist_model::{Location, Origin, Result, bad_input, failed, paths};
 use serde::Deserialize;
@@ -34,20 +34,8 @@ pub struct Fetched {
 }
 
 fn checksum(hex: &str) -> Result<Checksum> {
-    let known = [
-        (32, Algorithm::Md5),
-        (40, Algorithm::Sha1),
-        (56, Algorithm::Sha224),
-        (64, Algorithm::Sha256),
-        (96, Algorithm::Sha384),
-        (128, Algorithm::Sha512),
-    ];
-    let found =
-        known.into_iter().find(|(length, _)| hex.len() == *length && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    let algorithm = found
-        .ok_or_else(|| bad_input!("`{hex}` is not a checksum").help("give the 64 digits that sha256sum prints"))?
-        .1;
-    Ok(Checksum { algorithm, hex: hex.to_ascii_lowercase() })
+    Checksum::parse(hex)
+        .ok_or_else(|| bad_input!("`{hex}` is not a checksum").help("give the 64 digits that sha256sum prints"))
 }
 
 impl Wanted {
@@ -81,9 +69,6 @@ impl Wanted {
         };
         for url in mirrored.chain(self.urls.iter().cloned()) {
             match engine.fetch(&url, stated.as_ref()) {
-                Ok(path) if engine.sandbox.is_secret(&path) => {
-                    return Err(bad_input!("{file} is a signing key or its passphrase, so no recipe gets it"));
-                }
                 Ok(path) => return Ok(Some(path)),
                 Err(error) => problem = error,
             }

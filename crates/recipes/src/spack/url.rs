@@ -1,16 +1,13 @@
 //! Makes one version's address from another's.
 
 use hoist_model::{Result, bad_input};
-use regex::Regex;
 
 /// `known` has the recipe's versions, one of which `url` is likely to be for.
 pub fn with_version(url: &str, version: &str, known: &[String]) -> Result<String> {
     let start = url.find("://").and_then(|scheme| Some(scheme + 3 + url[scheme + 3..].find('/')?)).unwrap_or(0);
     let (host, path) = url.split_at(start);
-    let pattern =
-        |text: &str| Regex::new(&text.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]")).expect("it is constant");
     let endings =
-        pattern(r"(-py[23][\w.]*-\w+-\w+\.whl|\.(tar|t?gz|t?bz2?|t?xz|zst|zip|Z|jar|sh|run|gem)|/download)+([?#].*)?$");
+        regex!(r"(-py[23][\w.]*-\w+-\w+\.whl|\.(tar|t?gz|t?bz2?|t?xz|zst|zip|Z|jar|sh|run|gem)|/download)+([?#].*)?$");
     let stem = endings.replace(path, "");
     let is_whole = |text: &str, old: &str, at: usize| {
         let is_number = |rest: &mut dyn Iterator<Item = char>| match rest.next() {
@@ -23,12 +20,12 @@ pub fn with_version(url: &str, version: &str, known: &[String]) -> Result<String
     let is_there = |old: &String| old.len() > 2 && stem.match_indices(old).any(|(at, _)| is_whole(&stem, old, at));
     let by_shape = || {
         let shapes = [
-            r"\d+([._-]\d+)+([-._]?(rc|alpha|beta|dev|post|p|[a-z])\d*)?$",
-            r"\d+([._]\d+)+[a-z]?\d*",
-            r"\d+[a-z]?$",
-            r"\d{4,}",
+            regex!(r"\d+([._-]\d+)+([-._]?(rc|alpha|beta|dev|post|p|[a-z])\d*)?$"),
+            regex!(r"\d+([._]\d+)+[a-z]?\d*"),
+            regex!(r"\d+[a-z]?$"),
+            regex!(r"\d{4,}"),
         ];
-        let found = shapes.into_iter().find_map(|shape| pattern(shape).find_iter(&stem).last())?.as_str();
+        let found = shapes.into_iter().find_map(|shape| shape.find_iter(&stem).last())?.as_str();
         // In `hdf5-1.8.2`, the first number ends the name.
         Some(
             found

@@ -16,8 +16,6 @@ use super::sources::hand_over;
 use super::{Need, Recipe};
 use crate::helpers::{CONTROL_VARIABLE, Prebuilt, STAGED_ARCHIVES};
 
-const SHOWN_LOG_LINES: usize = 20;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StepOutput {
     /// In a log, whose end is shown if a step fails.
@@ -276,8 +274,7 @@ impl Build {
         if finished.tail.is_empty() {
             return error;
         }
-        let lines: Vec<_> = finished.tail.lines().collect();
-        let end = lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..].join("\n");
+        let end = finished.end();
         error = error.note(format!("its log ends:\n{end}")).note(format!("the whole log is in {}", self.log.display()));
         self.recipe.engine.sandbox.explain(error, &end, "install under %{buildroot}")
     }

@@ -36,6 +36,7 @@ pub(crate) use self::generators::elf::dependencies as elf_dependencies;
 use self::host::SpecHost;
 pub use self::sources::Need;
 use self::sources::Sources;
+pub(crate) use self::sources::checksums;
 use crate::Distributions;
 
 #[derive(Clone)]

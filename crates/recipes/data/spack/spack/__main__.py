@@ -1,4 +1,4 @@
-"""Answers one request of hoist's: to read recipes, to give their sources' addresses, or to build one."""
+"""Answers one request of hoist's: to read recipes, to give their releases or addresses, or to build one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 
 import spack
 
-from . import _build, _directives, _files, _packages, _specs, package
+from . import _build, _directives, _files, _packages, _releases, _specs, package
 from ._specs import request
 
 MOST_SECONDS = 10
@@ -25,7 +25,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     """The message, with the innermost line of a recipe, or else of a build system."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     places += [(error.filename or "", error.lineno)] if isinstance(error, SyntaxError) else []
-    places = [place for place in places if "/spack_repo/" in place[0]]
+    places = [place for place in places if "/spack_repo/" in place[0] or place[0] == request.get("file")]
     file, line = ([place for place in places if "/build_systems/" not in place[0]] or places or [("", 0)])[-1]
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     is_plain = type(error).__module__.startswith("spack") or isinstance(error, (NotImplementedError, TimeoutError))
@@ -111,6 +111,9 @@ def main() -> None:
     try:
         if request["task"] == "read":
             answer = {"Ok": read_all()}
+        elif request["task"] == "releases":
+            signal.alarm(MOST_SECONDS)
+            answer = {"Ok": _releases.read()}
         elif request["task"] == "addresses":
             answer = {"Ok": [addresses(_specs.nodes[index]) for index in request["indexes"]]}
         else:

@@ -34,25 +34,23 @@ pub fn beside(spec: &Path) -> Result<BTreeMap<String, Checksum>> {
         let malformed = |problem: &dyn std::fmt::Display| bad_input!("cannot read {}: {problem}", signatures.display());
         let listed: Signatures = serde_json::from_str(&text::read(&signatures)?).map_err(|error| malformed(&error))?;
         for (name, hex) in listed.by_name {
-            checksums.insert(name, checksum(&hex).ok_or_else(|| malformed(&format!("`{hex}` is not a checksum")))?);
+            checksums
+                .insert(name, Checksum::parse(&hex).ok_or_else(|| malformed(&format!("`{hex}` is not a checksum")))?);
         }
     }
     Ok(checksums)
 }
 
 /// Takes both forms that `sha256sum` and its like write.
-fn parse_line(line: &str) -> Option<(&str, Checksum)> {
+pub fn parse_line(line: &str) -> Option<(&str, Checksum)> {
     let (first, rest) = line.split_once([' ', '\t'])?;
     let Some(algorithm) = Algorithm::from_name(first) else {
         let name = rest.trim_start().trim_start_matches('*');
-        return Some((name.rsplit('/').next()?, checksum(first)?));
+        return Some((name.rsplit('/').next()?, Checksum::parse(first)?));
     };
     let (name, hex) = rest.trim_start().strip_prefix('(')?.rsplit_once(')')?;
-    Some((name, checksum(hex.trim_start_matches([' ', '=', '\t'])).filter(|checksum| checksum.algorithm == algorithm)?))
-}
-
-fn checksum(hex: &str) -> Option<Checksum> {
-    let algorithm =
-        Algorithm::from_hex_length(hex.len()).filter(|_| hex.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
-    Some(Checksum { algorithm, hex: hex.to_ascii_lowercase() })
+    Some((
+        name,
+        Checksum::parse(hex.trim_start_matches([' ', '=', '\t'])).filter(|checksum| checksum.algorithm == algorithm)?,
+    ))
 }

@@ -1,6 +1,6 @@
 //! Finds, verifies and hands over a spec's sources: only those that its scripts name.
 
-mod checksums;
+pub(crate) mod checksums;
 mod mentions;
 
 use std::cell::OnceCell;
@@ -62,10 +62,10 @@ impl Sources {
             None if may_download && is_url(&source.origin) => self.download(source, checksum),
             None => Err(bad_input!("{}{} is missing: {}", source.kind.tag(), source.number, redact(&source.origin))),
         };
-        if obtained.as_ref().is_ok_and(|path| self.engine.sandbox.is_secret(path)) {
-            return Err(bad_input!("{} is a signing key or its passphrase, so no recipe gets it", source.file_name)
-                .at(&source.location));
-        }
+        obtained
+            .iter()
+            .try_for_each(|path| self.engine.sandbox.refuse_secret(path))
+            .map_err(|error| error.at(&source.location))?;
         obtained.map_err(|error| error.at(&source.location).help(remedy))
     }
 

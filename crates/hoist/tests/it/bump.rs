@@ -1,0 +1,283 @@
+//! `hoist bump` on each kind of recipe.
+
+use crate::support::Scene;
+
+/// A checksum that shows what it is of.
+pub fn sum(digit: char) -> String {
+    digit.to_string().repeat(64)
+}
+
+/// In recipes and listings, `<a>` stands for the checksum of that digit.
+pub fn filled(text: &str) -> String {
+    "0123456789abcdef".chars().fold(text.to_owned(), |text, digit| text.replace(&format!("<{digit}>"), &sum(digit)))
+}
+
+/// Lines that start with `+` or `-` are those of the result or of the original alone. `=` marks one of both.
+fn sides(diff: &str) -> [String; 2] {
+    ['+', '-'].map(|other| {
+        let lines = diff.split_inclusive('\n').filter(|line| !line.starts_with(other));
+        filled(&String::from_iter(lines.map(|line| line.strip_prefix(['+', '-', '=']).unwrap_or(line))))
+    })
+}
+
+/// Bumps the file as it is and as Windows saves it, first as a dry run and last a second time.
+#[track_caller]
+fn assert_bumps(file: &str, diff: &str, listing: &str, options: &str) -> String {
+    let (scene, mut messages) = (Scene::new(), String::new());
+    for is_windows in [false, true] {
+        let saved =
+            |text: String| if is_windows { format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")) } else { text };
+        let [old, new] = sides(diff).map(saved);
+        scene.write(file, &old);
+        scene.write("listing", saved(filled(listing)));
+        let bump = |more: &str| scene.line(&format!("bump {file} {options} --from listing --offline {more}")).ok();
+        let now = || String::from_utf8(scene.read(file)).unwrap();
+        let planned = bump("--dry-run").stdout;
+        assert_eq!(now(), old);
+        let done = bump("");
+        assert_eq!(now(), new, "\n{}", done.stdout);
+        assert_eq!((done.stdout, bump("").stdout, now()), (planned, String::new(), new));
+        messages = done.stderr;
+    }
+    messages
+}
+
+const BRANCHES: &str = r#"import platform
+from spack import *
+import llnl.util.tty as tty
+
+class PyFast(PythonPackage, CudaPackage):
+    if platform.machine() == "x86_64":
++        version(
++            "2.0-cuda120",
++            sha256="<a>",
++            url="https://h/fast_cu12-2.0-91-py3-none-manylinux_2_28_x86_64.whl",
++        )
++        version("2.0-cuda110", "<b>", url="https://h/fast_cu11-2.0-92-py3-none-manylinux_2_28_x86_64.whl")
+        version(
+            "1.0-cuda120",
+            sha256="<1>",
+-            preferred=True,
+            url="https://h/fast_cu12-1.0-71-py3-none-manylinux2014_x86_64.whl",
+        )
+        version("1.0-cuda110", "<2>", url="https://h/fast_cu11-1.0-72-py3-none-manylinux2014_x86_64.whl")
+    elif platform.machine() == "aarch64":
++        version("2.0-cuda120", sha256="<c>", url="https://h/fast_cu12-2.0-91-py3-none-manylinux_2_28_aarch64.whl")
+-        version("1.0-cuda120", preferred=True, sha256="<3>", url="https://h/fast_cu12-1.0-71-py3-none-manylinux2014_aarch64.whl")
++        version("1.0-cuda120", sha256="<3>", url="https://h/fast_cu12-1.0-71-py3-none-manylinux2014_aarch64.whl")
+
+-    for one in ("@1.0-cuda120",):
++    for one in ("@2.0-cuda120", "@1.0-cuda120",):
+        depends_on("cuda@12", when=one)
++    depends_on("cuda@11", when="@2.0-cuda110")
+    depends_on("cuda@11", when="@1.0-cuda110")
+    patch("old.patch", when="@1.0-cuda110")
+"#;
+
+const WHEELS: &str = r#"<html><A HREF="https://h/fast_cu12-2.0-91-py3-none-manylinux_2_28_x86_64.whl#sha256=<a>" data-requires-python="&gt;=3.10">x</A>
+<a href="https://h/fast_cu11-2.0-92-py3-none-manylinux_2_28_x86_64.whl#sha256=<b>">x</a>
+<a href="https://h/fast_cu12-2.0-91-py3-none-manylinux_2_28_aarch64.whl#sha256=<c>">x</a>
+<a href="https://h/fast_cu13-2.0-93-py3-none-manylinux_2_28_x86_64.whl#sha256=<d>">x</a>
+<a href="https://h/fast_cu12-2.0-91-py3-none-win_amd64.whl#sha256=<d>">x</a>
+<a href="https://h/fast_cu12-2.1rc1-95-py3-none-manylinux_2_28_x86_64.whl#sha256=<d>">x</a>
+<a href="https://h/fast_cu12-2.2-96-py3-none-manylinux_2_28_x86_64.whl#sha256=<d>" data-yanked>x</a>
+<a href="https://h/fast_cu12-1.0-71-py3-none-manylinux2014_x86_64.whl#sha256=<1>" data-requires-python="&gt;=3.8">x</a>
+"#;
+
+#[test]
+fn branches_for_cpus_and_lists_of_flavours_get_the_release() {
+    let messages = assert_bumps("package.py", BRANCHES, WHEELS, "");
+    for advice in
+        ["needs Python >=3.10, where 1.0-cuda120 needs >=3.8", "also listed for CUDA 13", "for 1.0-cuda110 alone"]
+    {
+        assert!(messages.contains(advice), "{messages}");
+    }
+}
+
+#[test]
+fn a_table_gets_versions_flavours_and_cpus_from_a_manifest() {
+    let recipe = r#"import platform
+from spack_repo.builtin.build_systems.generic import Package
+from spack.package import *
+_versions = {
++    # net 2.1.0
++    "2.1.0.7-13": {
++        "Linux-x86_64": "<a>",
++    },
++    "2.1.0.7-12": {
++        "Linux-x86_64": "<b>",
++        "Linux-aarch64": "<c>",
++    },
+    # net 2.0.0
+    "2.0.0.5-12": {
+        "Linux-x86_64": "<1>",
+        "Linux-ppc64le": "<2>",
++        "Linux-aarch64": "<d>",
+    },
+    "1.0.0.1-12": {"Linux-x86_64": "<3>", "Linux-aarch64": "<4>"},
+}
+class Net(Package):
+    for name, sums in _versions.items():
+        own = sums.get(f"{platform.system()}-{platform.machine()}")
+        if own:
+            version(name, sha256=own)
+            depends_on(f"cuda@{name.split('-')[1]}", when=f"@{name}")
+    def url_for_version(self, version):
+        cpu = platform.machine().replace("aarch64", "sbsa")
+        return f"https://h/redist/net/linux-{cpu}/net-linux-{cpu}-{version[:4]}_cuda{version[4:]}-archive.tar.xz"
+"#;
+    let file = |cpu, version, cuda, digit| {
+        format!(
+            r#"{{"relative_path": "net/linux-{cpu}/net-linux-{cpu}-{version}_cuda{cuda}-archive.tar.xz", "sha256": "<{digit}>"}}"#
+        )
+    };
+    let files = [
+        file("x86_64", "2.1.0.7", 13, 'a'),
+        file("x86_64", "2.1.0.7", 12, 'b'),
+        file("sbsa", "2.1.0.7", 12, 'c'),
+        file("aarch64", "2.1.0.7", 12, 'e'),
+        file("sbsa", "2.0.0.5", 12, 'd'),
+    ];
+    let messages = assert_bumps("package.py", recipe, &format!(r#"{{"net": {{"files": [{}]}}}}"#, files.join(",")), "");
+    assert!(messages.contains("2.1.0.7 is not listed for ppc64le"), "{messages}");
+}
+
+#[test]
+fn plain_versions_keep_their_order_and_their_series() {
+    let recipe = r#"from spack.package import *
+class Plain(AutotoolsPackage):
+    url = "https://h/plain-1.0.tar.gz"
+    version("main", branch="main")
+    version("3.0", sha256="<3>")
+-    version("2.0", md5="00000000000000000000000000000000", preferred=True)  # stable
++    version("2.1", sha256="<a>", url="https://h/it%27s/plain-2.1.tar.xz", preferred=True)
++    version("2.0", md5="00000000000000000000000000000000")  # stable
+    version("2.0.5", sha256="<1>", deprecated=True)
+"#;
+    assert_bumps("package.py", recipe, "# ours\n<a>  https://h/it's/plain-2.1.tar.xz\n", "v2.1");
+    let tagged = r#"from spack.package import *
+class Tagged(Package):
+    git = "https://h/tagged.git"
++    version("1.1", tag="v1.1", commit="bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb")
+    version("1.0", tag="v1.0", commit="aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa")
+"#;
+    let tag = |name| format!(r#"{{"name": "{name}", "commit": {{"sha": "{}"}}}}"#, &sum('b')[..40]);
+    assert_bumps("package.py", tagged, &format!("[{}, {}]", tag("v1.1"), tag("docs-7.0")), "");
+}
+
+#[test]
+fn a_block_clones_the_nearest_live_entry() {
+    let config = r#"format: 1
+demo:
+  defaults:
+    urls:
+      - url: https://h/v${V}/$P-${V}.tar.gz
+  shasums:
+    demo-3.0.tar.gz: <3>
++    demo-2.5.tar.gz: <a>
+    demo-1.0.tar.gz: <1>
+  versions:
+    '3.0':
++    '2.5':
++      # why
++      variants:
++        - systems: [one]
++          suffix: -x
+    # gone
+    2.1:
+      config: {relstage: removed}
+    2.0:
+      config: {relstage: wrong}
+    '1.0;0.9':
+      # why
+      variants:
+        - systems: [one]
+          suffix: -x
+        - systems: [two]
+          relstage: deprecated
+"#;
+    let listing = "https://h/v2.5/demo-2.5.tar.gz#sha256=<a>\n";
+    assert_bumps("demo/files/config.yaml", config, listing, "2.5");
+    let scene = Scene::new();
+    scene.write("demo/files/config.yaml", &sides(config)[0]);
+    scene.write("listing", filled(listing));
+    scene.line("bump demo 2.5 --from listing --like 2.1").ends(2, &["config.yaml:12", "is removed"]);
+    scene.line("bump demo 2.5 --from listing --like 3.0").ok().prints(&["+    '2.5':\n     # gone"]);
+}
+
+#[test]
+fn a_spec_follows_its_macros_its_changelog_and_its_sources_file() {
+    let spec = "-%global major 1
+-%global minor 9
+-%define driver 550.54
+-%global baserelease 4
++%global major 2
++%global minor 0.1
++%define driver 560.35
++%global baserelease 1
+Name: demo
+Epoch: 3
+Version: %{major}.%minor
+Release: %{baserelease}%{?dist}
+Summary: s
+License: MIT
+Source0: https://h/demo-%{version}_%{driver}.tar.gz
+%description
+d
+%prep
+%setup -q -n demo
+%files
+%changelog
++* Mon Mar  4 2024 Site 100%% <site@example.org> 3:2.0.1-1
++- New upstream release 2.0.1.
++
+* Fri Feb  2 2024 Packager <packager@example.org> 3:1.9-4
+=- Rebuilt
+
+* Thu Feb  1 2024 Packager <packager@example.org> 3:1.9-1
+=- New upstream release 1.9.
+";
+    let (scene, [old, new]) = (Scene::new(), sides(spec));
+    scene.write("demo.spec", old);
+    scene.write("sources", format!("SHA512 (demo-1.9_550.54.tar.gz) = {0}{0}\n", sum('1')));
+    scene.shell(
+        "mkdir demo files; tar czf files/demo-2.0.1_560.35.tar.gz demo; touch files/demo-1.9.5_555.1.tar.gz
+        SOURCE_DATE_EPOCH=1709550000 RPM_PACKAGER='Site 100% <site@example.org>' $HOIST bump demo.spec --from files",
+    );
+    assert_eq!(String::from_utf8(scene.read("demo.spec")).unwrap(), new);
+    assert_eq!(scene.shell("cd files; sha512sum -c ../sources"), "demo-2.0.1_560.35.tar.gz: OK\n");
+    scene.build(&["--offline"]).ok();
+    assert!(
+        scene.query("demo", "--changelog").starts_with("* Mon Mar 04 2024 Site 100% <site@example.org> 3:2.0.1-1\n")
+    );
+}
+
+#[test]
+fn what_cannot_be_done_leaves_the_recipe_alone() {
+    let (scene, recipe) = (Scene::new(), &sides(BRANCHES)[0]);
+    let refuses = |recipe: &str, listing: &str, version: &str, words: &[&str]| {
+        scene.write("package.py", filled(recipe));
+        scene.write("listing", filled(listing));
+        scene.line(&format!("bump package.py {version} --from listing")).ends(2, words);
+        assert_eq!(scene.read("package.py"), filled(recipe).as_bytes());
+    };
+    let one_cpu = WHEELS.replace("28_aarch64", "28_s390x");
+    refuses(recipe, &one_cpu, "2.0", &["no file of 2.0 for aarch64 and CUDA 12", "--arch", "package.py:15"]);
+    scene.line("bump package.py 2.0 --from listing --arch x86_64").ok().prints(&[&sum('a')]);
+    refuses(recipe, &WHEELS.replace("cu13-2.0", "cu12-2.0"), "", &["ambiguous", "2.0-91-py3", "2.0-93-py3"]);
+    refuses(recipe, WHEELS, "2.2", &["yanked", "--yanked"]);
+    refuses(recipe, WHEELS, "7.0", &["no release 7.0"]);
+    refuses(recipe, "{\n\"files\": [", "", &["listing:2", "not valid JSON"]);
+    let package = |body: &str| {
+        format!("from spack.package import *\nclass A(Package):\n    url = 'https://h/a-1.0.tgz'\n{body}\n")
+    };
+    for body in [
+        "    own = '<1>'\n    version('1.0', sha256=own)",
+        "    for one in (0,):\n        version(f'1.{one}', sha256='<1>')",
+    ] {
+        refuses(&package(body), "https://h/a-2.0.tgz <a>", "", &["cannot edit", "by hand", "package.py:5"]);
+    }
+    let first_only = "    for name, own in list({'1.0': '<1>'}.items())[:1]:\n        version(name, sha256=own)";
+    refuses(&package(first_only), "https://h/a-2.0.tgz <a>", "", &["after the edit, 1.0 does not appear"]);
+    refuses(&package("    version("), "", "", &["package.py:4"]);
+}

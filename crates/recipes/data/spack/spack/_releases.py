@@ -1,0 +1,116 @@
+"""Reads the releases of one recipe, of any age, with stand-ins for all that it cannot import."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import platform
+import re
+import sys
+from types import ModuleType
+from typing import Any, Iterator
+
+from . import _directives, _packages, package
+from ._specs import Spec, Version, request
+
+OTHER_DIRECTIVES = "conflicts depends_on extends license patch provides requires resource variant"
+
+
+class StandIn:
+    """Serves as a module, a base class, a decorator or a value."""
+
+    def __init__(self, name: str) -> None:
+        self.stands_for = name
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return StandIn(name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return arguments[0] if len(arguments) == 1 and callable(arguments[0]) else self
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
+        has_base = any(isinstance(base, _directives.Declaring) for base in bases)
+        is_first = self is next(base for base in bases if isinstance(base, StandIn))
+        return (_packages.Package,) if is_first and not has_base and not self.stands_for.endswith("Builder") else ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(())
+
+    def __repr__(self) -> str:
+        return self.stands_for
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    __add__ = __radd__ = __getitem__ = __or__ = __call__
+
+
+class Builtins(dict):  # type: ignore[type-arg]
+    """Older recipes got the build systems' names from `spack.package`."""
+
+    def __missing__(self, name: str) -> StandIn:
+        return StandIn(name)
+
+
+def import_or_stand_in(api: ModuleType, name: str, *details: Any) -> Any:
+    wanted = details[2] if len(details) > 2 else None
+    if name == "spack.package" and wanted or name in ("spack", "spack.pkgkit") and wanted == ("*",):
+        return api
+    try:
+        module = StandIn(name) if name.split(".")[0] == "spack" else __import__(name, *details)
+        return module if all(hasattr(module, own) for own in wanted or () if own != "*") else StandIn(name)
+    except (ImportError, KeyError):
+        return StandIn(name)
+
+
+def address(pkg: Any, entry: dict[str, Any]) -> str:
+    source = entry["source"]
+    if "commit" in source:
+        git = re.sub(r"\.git$", "", source.get("git") or str(getattr(pkg, "git", "")))
+        return f"{git}/archive/{source['tag']}.tar.gz" if "tag" in source else ""
+    if "url" in source or not source["checksum"]:
+        return str(source.get("url", ""))
+    try:
+        return str(pkg.url_for_version(Version(entry["name"])) or "")
+    except Exception:  # It may need what only a resolved spec has.
+        return ""
+
+
+def evaluate(code: Any, machine: str) -> dict[str, Any]:
+    system, _, cpu = machine.rpartition("-")
+    platform.machine, platform.system = lambda: cpu or "x86_64", lambda: system.capitalize() or "Linux"
+    vars(sys)["platform"] = system or "linux"
+    others: list[str] = []
+
+    def record(kind: str, *arguments: Any, **options: Any) -> None:
+        others.append(re.sub(" at 0x[0-9a-f]+", "", f"{kind}{(*_directives.conditions, *arguments, options)}"))
+
+    api = ModuleType("spack.package")
+    vars(api).update(vars(package), **{kind: functools.partial(record, kind) for kind in OTHER_DIRECTIVES.split()})
+    module = sys.modules[request["module"]] = ModuleType(request["module"])
+    given = Builtins(vars(builtins), __import__=functools.partial(import_or_stand_in, api))
+    vars(module).update(__builtins__=given, __file__=request["file"])
+    exec(code, vars(module))
+    classes = [own for own in vars(module).values() if isinstance(own, type) and hasattr(own, "declared")]
+    classes = [own for own in classes if own.__module__ == module.__name__]
+    if not classes:
+        raise package._files.SpackError("this file defines no package")
+    cls: Any = max(classes, key=lambda own: len(own.declared("version")))
+    cls.versions = dict(cls.versions)
+    pypi = getattr(cls, "pypi", None)
+    if pypi and not getattr(cls, "url", None):
+        cls.url = f"pypi:///{pypi}"
+    pkg = cls(Spec(cls.name))
+    releases = [dict(entry, url=address(pkg, entry)) for entry in cls.declared("version")]
+    releases = [entry for entry in releases if entry["file"] == request["file"]]
+    return {"releases": releases, "others": others, "listing": str(cls.list_url or ""), "machine": machine}
+
+
+def read() -> list[dict[str, Any]]:
+    code = compile(request["text"], request["file"], "exec")
+    return [evaluate(code, machine) for machine in request["machines"]]
