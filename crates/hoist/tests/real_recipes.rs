@@ -7,6 +7,8 @@ mod support;
 
 #[path = "real/blocks.rs"]
 mod blocks;
+#[path = "real/bumps.rs"]
+mod bumps;
 #[path = "real/downloads.rs"]
 mod downloads;
 #[path = "real/verdicts.rs"]

@@ -49,6 +49,11 @@ import llnl.util.tty as tty
 class PyFast(PythonPackage, CudaPackage):
     if platform.machine() == "x86_64":
 +        version(
++            "2.0-cuda130",
++            sha256="<d>",
++            url="https://h/fast_cu13-2.0-93-py3-none-manylinux_2_28_x86_64.whl",
++        )
++        version(
 +            "2.0-cuda120",
 +            sha256="<a>",
 +            url="https://h/fast_cu12-2.0-91-py3-none-manylinux_2_28_x86_64.whl",
@@ -69,8 +74,9 @@ class PyFast(PythonPackage, CudaPackage):
 -    for one in ("@1.0-cuda120",):
 +    for one in ("@2.0-cuda120", "@1.0-cuda120",):
         depends_on("cuda@12", when=one)
-+    depends_on("cuda@11", when="@2.0-cuda110")
     depends_on("cuda@11", when="@1.0-cuda110")
++    depends_on("cuda@13", when="@2.0-cuda130")
++    depends_on("cuda@11", when="@2.0-cuda110")
     patch("old.patch", when="@1.0-cuda110")
 "#;
 
@@ -87,9 +93,7 @@ const WHEELS: &str = r#"<html><A HREF="https://h/fast_cu12-2.0-91-py3-none-manyl
 #[test]
 fn branches_for_cpus_and_lists_of_flavours_get_the_release() {
     let messages = assert_bumps("package.py", BRANCHES, WHEELS, "");
-    for advice in
-        ["needs Python >=3.10, where 1.0-cuda120 needs >=3.8", "also listed for CUDA 13", "for 1.0-cuda110 alone"]
-    {
+    for advice in ["needs Python >=3.10, where 1.0-cuda120 needs >=3.8", "CUDA 13 is new", "for 1.0-cuda110 alone"] {
         assert!(messages.contains(advice), "{messages}");
     }
 }

@@ -44,18 +44,18 @@ fn a_wrong_tarball_is_refused() {
 }
 
 #[test]
-fn libfabric_builds_against_a_cuda_module_and_passes_messages() {
+fn libfabric_is_bumped_builds_against_a_cuda_module_and_passes_messages() {
     let scene = Scene::new();
     scene.shell(&format!(
         "cp -r --no-preserve=mode {0} libfabric
+         sed -i 's|gcc/10.4.0|&, cuda/13|' libfabric/files/config.yaml
+         mkdir -p site/gcc; echo '#%Module' >site/gcc/10.4.0
          cat >>libfabric/files/config.yaml <<'END'
-    2.1.0:
-      config:
-        build_requires: [cuda/13]
         configure_args: [--with-cuda=$CUDA_HOME, --enable-cuda-dlopen, --enable-only, --enable-tcp, --disable-static, CFLAGS=-O0]
 END
          $HOIST build $TOOLS/wheels/nvidia_cuda_{{crt,runtime}}-13* {1}/wheels/nvidia_nvml_dev* --merge cuda/13 --tree tree
-         $HOIST build libfabric@2.1.0 --sources {1} --tree tree",
+         $HOIST bump libfabric 2.1.0 --like 1.18.0 --from {1}/libfabric-2.1.0.tar.bz2
+         MODULEPATH=$PWD/site $HOIST build libfabric@2.1.0 --offline --tree tree",
         block(),
         payloads()
     ));

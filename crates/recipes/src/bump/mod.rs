@@ -142,6 +142,10 @@ impl<'a> Bump<'a> {
             return Ok(outcome);
         }
         outcome.changes = self.editor.edit(&mut additions, &mut outcome.advice)?;
+        for addition in additions.iter_mut().filter(|addition| addition.is_guess) {
+            let listed = offers.iter().flatten().find(|offer| names::file_name(&offer.url) == addition.file_name);
+            addition.offer = listed.cloned().unwrap_or_default();
+        }
         let Self { engine, options, file, .. } = self;
         let settled = in_parallel(&additions, |addition| settle(engine, options, file, addition));
         for (addition, settled) in additions.iter().zip(settled) {

@@ -46,6 +46,11 @@ pub fn cuda_major(digits: &str) -> u32 {
     }
 }
 
+/// That of a flavour such as `-cuda120`.
+pub fn major_of(flavour: &str) -> Option<u32> {
+    flavour.find(|next: char| next.is_ascii_digit()).map(|at| cuda_major(&flavour[at..]))
+}
+
 fn usual_cpu(word: &str) -> &str {
     match word {
         "amd64" | "x64" | "x86-64" => "x86_64",
@@ -144,6 +149,8 @@ pub struct Pattern {
     spelt: String,
     /// What the file has between a version's parts where the recipe has dots.
     mark: &'static str,
+    /// The file has two digits for each part.
+    is_padded: bool,
     /// What the recipe adds to the file's version.
     addition: String,
     /// How many parts the recipe keeps, where the file has more.
@@ -159,6 +166,8 @@ pub struct Reading {
     /// As the recipe would spell it.
     pub version: String,
     pub in_file: String,
+    /// It is named as the model is, rather than after their project.
+    pub is_namesake: bool,
     pub shape: Shape,
 }
 
@@ -174,6 +183,11 @@ pub fn split_flavour<'a>(version: &'a str, url: &str) -> (&'a str, &'a str) {
     };
     let flavour = regex!(r"[-._+]cu(da)?\d+(\.\d+)?$").find(version).or_else(bare);
     version.split_at(flavour.map_or(version.len(), |flavour| flavour.start()))
+}
+
+fn spell(version: &str, mark: &str, is_padded: bool) -> String {
+    Vec::from_iter(version.split('.').map(|part| format!("{part:0>width$}", width = 2 * usize::from(is_padded))))
+        .join(mark)
 }
 
 fn last_parts(url: &str, depth: usize) -> String {
@@ -192,11 +206,12 @@ impl Pattern {
             Vec::from_iter([version.len()].into_iter().chain(cuts)),
             url.matches('/').count().saturating_sub(2).max(1),
         );
+        let spellings = [(".", false), ("_", false), ("-", false), ("-", true), (".", true)];
         let tries = cuts
             .iter()
-            .flat_map(|&cut| (1..=levels).flat_map(move |depth| [".", "_", "-"].map(|mark| (cut, depth, mark))));
-        tries.into_iter().find_map(|(cut, depth, mark)| {
-            let (subject, own) = (last_parts(url, depth), version[..cut].replace('.', mark));
+            .flat_map(|&cut| (1..=levels).flat_map(move |depth| spellings.map(|spelling| (cut, depth, spelling))));
+        tries.into_iter().find_map(|(cut, depth, (mark, is_padded))| {
+            let (subject, own) = (last_parts(url, depth), spell(&version[..cut], mark, is_padded));
             let longer = || {
                 let places = regex!(r"\d+(\.\d+)+").find_iter(&subject);
                 places
@@ -207,7 +222,7 @@ impl Pattern {
             let (start, tail) = (subject[..at].to_ascii_lowercase(), subject[at + spelt.len()..].to_ascii_lowercase());
             let kept = (spelt != own).then(|| own.split('.').count());
             let (shape, addition) = (Shape::of(&start, &tail), version[cut..].into());
-            Some(Self { url: url.into(), spelt: spelt.into(), mark, addition, kept, depth, start, shape })
+            Some(Self { url: url.into(), spelt: spelt.into(), mark, is_padded, addition, kept, depth, start, shape })
         })
     }
 
@@ -254,13 +269,22 @@ impl Pattern {
             let end = number.start() + self.length_of_version(&subject[number.start()..])?;
             let (start, in_file) = (&lower[..at], &subject[at..end]);
             let has_digit = self.start.contains(|next: char| next.is_ascii_digit());
-            if stem_of(start) != stem && !(has_digit && masked(start, in_file) == masked(&self.start, &self.spelt)) {
+            let own = stem_of(start);
+            let is_namesake = own == stem || has_digit && masked(start, in_file) == masked(&self.start, &self.spelt);
+            // A project moves between its tags' archives, which have no name, and files that are named after it.
+            let is_project = |name: &str, bare: &str, url: &str| {
+                bare.is_empty() && url.split('/').skip(3).any(|part| stem_of(&part.to_ascii_lowercase()) == name)
+            };
+            if !is_namesake && !is_project(&own, &stem, &self.url) && !is_project(&stem, &own, url) {
                 return None;
             }
-            let dotted = in_file.replace(self.mark, ".");
+            let unpadded = in_file
+                .split(self.mark)
+                .map(|part| part.strip_prefix('0').filter(|rest| self.is_padded && !rest.is_empty()).unwrap_or(part));
+            let dotted = Vec::from_iter(unpadded).join(".");
             let version =
                 format!("{}{}", self.kept.map_or(dotted.as_str(), |count| first_parts(&dotted, count)), self.addition);
-            Some(Reading { version, in_file: in_file.into(), shape: Shape::of(start, &lower[end..]) })
+            Some(Reading { version, in_file: in_file.into(), is_namesake, shape: Shape::of(start, &lower[end..]) })
         })
     }
 
@@ -272,7 +296,7 @@ impl Pattern {
 
     /// The same for a version as the recipe spells it.
     pub fn guess(&self, version: &str) -> String {
-        self.address(&version.strip_suffix(&self.addition).unwrap_or(version).replace('.', self.mark))
+        self.address(&spell(version.strip_suffix(&self.addition).unwrap_or(version), self.mark, self.is_padded))
     }
 
     /// The address of a tag's release, unless the tag is of something else in the repository.
@@ -330,6 +354,9 @@ fn names_are_read_by_the_models_example() {
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-5.0.tar.gz", Some("5.0  0")),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-2.0-docs.tar.gz", None),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-2.0.tar.gz.asc", None),
+        ("2.22.3", "v02-22-03.tar.gz", "v02-23-00.tar.gz", Some("2.23.0  0")),
+        ("1.0", "o/gym/archive/v1.0.tar.gz", "gym-1.1.tar.gz", Some("1.1  0")),
+        ("1.0", "o/gym/archive/v1.0.tar.gz", "other-1.1.tar.gz", None),
         ("25.1", "sdk/25.1/x_2025_251_Linux_x86_64.tgz", "sdk/26.3/x_2026_263_Linux_x86_64.tgz", Some("26.3 x86_64 0")),
     ] {
         assert_eq!(read(version, model, name).as_deref(), expected, "{name}");

@@ -9,7 +9,7 @@ use hoist_model::{Error, Location, Result, bad_input, paths};
 
 use super::Options;
 use super::listing::{Offer, Tag};
-use super::names::{self, Pattern, Reading, cuda_major, is_prerelease, order, split_flavour};
+use super::names::{self, Pattern, Reading, is_prerelease, major_of, order, split_flavour};
 use crate::spack::version::Version;
 
 /// A release must have a file for these wherever its model has. Vendors drop the others as time goes by.
@@ -108,9 +108,7 @@ impl Known<'_> {
     }
 
     fn major(&self) -> Option<u32> {
-        Some(self.flavour.trim_start_matches(|next: char| !next.is_ascii_digit()))
-            .filter(|digits| !digits.is_empty())
-            .map(cuda_major)
+        major_of(self.flavour)
     }
 
     /// The listed files that are named as this one is, for any version, CPU and CUDA.
@@ -278,6 +276,9 @@ impl<'a> Planner<'a> {
         if let Some(own) = self.known.iter().find(|own| Some(&own.order) == order(wanted).as_ref()) {
             return Ok(own.release.into());
         }
+        if self.examples().next().is_none() {
+            return Ok(wanted.into());
+        }
         let listed = Vec::from_iter(self.listed(offers)?.into_iter().map(|listed| listed.1));
         let all = Vec::from_iter(self.first_models().into_iter().flat_map(|own| own.matches(offers)));
         let exact = all.iter().find(|found| {
@@ -359,7 +360,7 @@ impl Step<'_> {
     fn flavours(&self) -> Vec<Option<u32>> {
         let models = self.nearest(|_| true);
         if let Some(flavour) = self.planner.wanted.map(|wanted| wanted.1).filter(|flavour| !flavour.is_empty()) {
-            return vec![Some(cuda_major(flavour.trim_start_matches(|next: char| !next.is_ascii_digit())))];
+            return vec![major_of(flavour)];
         }
         let mut majors = Vec::from_iter(models.iter().map(|own| own.major()));
         let is_rising = majors.first() < majors.last();
@@ -389,13 +390,13 @@ impl Step<'_> {
         let (options, release, cuda) =
             (self.planner.options, self.release, String::from_iter(major.map(|major| format!(" and CUDA {major}"))));
         let mut models = self.nearest(|own| own.major() == major);
-        if models.is_empty() {
-            // Where a flavour is a bare number, the recipe works out its CUDA from that. A word is tied to it by hand.
-            let newest = self.nearest(|_| true).iter().map(|own| own.major()).max().flatten();
-            models = self.nearest(|own| own.major() == newest && !own.flavour.contains("cu"));
-            advice.extend(models.is_empty().then(|| {
-                format!("{release} is also listed for CUDA {}, which the recipe has no model for", major.unwrap_or(0))
-            }));
+        let current = self.nearest(|_| true);
+        let is_listed = |own: &&Known| self.matches(own).iter().any(|found| found.reading.shape.major() == major);
+        // A flavour that is new, or whose files were named otherwise when it was last seen, follows the newest one.
+        if major.is_some() && (models.is_empty() || models[0].order < current[0].order && !models.iter().any(is_listed))
+        {
+            let newest = current.iter().map(|own| own.major()).max().flatten();
+            models = current.iter().copied().filter(|own| own.major() == newest).collect();
         }
         let Some(&first) = models.first() else { return Ok(Vec::new()) };
         let (has_it, mut slots) = (
@@ -426,8 +427,8 @@ impl Step<'_> {
             let is_side_file = model.source.role > 0 && for_cpu.is_empty();
             match self.choose(model, cpu, major)? {
                 Some(addition) => additions.push(addition),
-                None if index >= models.len() => {}
-                None if self.offers.is_none() || is_side_file => {
+                None if index >= models.len() || model.major() != major => {}
+                None if self.offers.is_none() || is_side_file || model.pattern().is_none() => {
                     let url = model.pattern().map_or(model.source.url.clone(), |pattern| pattern.guess(release));
                     additions.push(Addition::guessed(&model.source, &format!("{release}{}", model.flavour), url));
                 }
@@ -435,13 +436,16 @@ impl Step<'_> {
             }
         }
         if additions.is_empty() && major.is_some() {
-            let is_current = self.nearest(|_| true)[0].order == first.order;
+            let is_current = current[0].order == first.order;
             advice.extend(
                 (is_current && !missing.is_empty()).then(|| {
                     format!("{release} is not listed for CUDA {}, as {} was", major.unwrap_or(0), first.release)
                 }),
             );
             return Ok(additions);
+        }
+        if first.major() != major && first.flavour.contains("cu") {
+            advice.push(format!("CUDA {} is new to the recipe; see what else goes with a flavour", major.unwrap_or(0)));
         }
         for (model, cpu) in missing {
             if model.source.cpu.is_empty() || MAIN_CPUS.contains(&cpu.as_str()) {
@@ -462,7 +466,11 @@ impl Step<'_> {
                     == major.or(pattern.shape.major()).filter(|_| pattern.shape.cuda.is_some())
         });
         let nearness = |found: &Match| {
-            (found.offer.tag.is_none() != model.source.is_commit, found.reading.shape.nearness(&pattern.shape))
+            (
+                found.reading.is_namesake,
+                found.offer.tag.is_none() != model.source.is_commit,
+                found.reading.shape.nearness(&pattern.shape),
+            )
         };
         let best = fitting.iter().map(nearness).max();
         fitting.retain(|found| Some(nearness(found)) == best);
@@ -488,7 +496,10 @@ impl Step<'_> {
         }
         let flavour = match &chosen.reading.shape.cuda {
             Some(digits) if major.is_some() && chosen.reading.shape.cuda != pattern.shape.cuda => {
-                format!("{}{digits}", model.flavour.trim_end_matches(|next: char| next.is_ascii_digit() || next == '.'))
+                let word = model.flavour.trim_end_matches(|next: char| next.is_ascii_digit() || next == '.');
+                // The recipe may write cuda120 for a file's cu12.
+                let more = pattern.shape.cuda.as_ref().and_then(|its| model.flavour[word.len()..].strip_prefix(its));
+                format!("{word}{digits}{}", more.filter(|more| *more == "0").unwrap_or_default())
             }
             _ => model.flavour.into(),
         };

@@ -92,6 +92,7 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
 
     api = ModuleType("spack.package")
     vars(api).update(vars(package), **{kind: functools.partial(record, kind) for kind in OTHER_DIRECTIVES.split()})
+    vars(api).update(macos_version=lambda: Version("15"))
     module = sys.modules[request["module"]] = ModuleType(request["module"])
     given = Builtins(vars(builtins), __import__=functools.partial(import_or_stand_in, api))
     vars(module).update(__builtins__=given, __file__=request["file"])

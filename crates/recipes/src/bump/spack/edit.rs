@@ -49,7 +49,7 @@ pub fn add_all(
             Cloner { literals: syntax.literals(syntax.root()), syntax: &syntax, releases: &releases, addition };
         let (unit, mut edits) = cloner.declare(with_url.contains(&index))?;
         if sources.iter().all(|source| source.version != addition.version) && done.insert(&addition.version) {
-            edits.extend(cloner.mention(unit));
+            edits.extend(cloner.tie_to_cuda().unwrap_or_else(|| cloner.mention(unit)));
         }
         text = apply(&text, edits);
     }
@@ -151,18 +151,12 @@ impl<'a> Cloner<'a> {
             return Ok((unit, self.syntax.insert_after(last, &self.clone_of(for_cpu, edits, &refuse)?, "")));
         }
         // Each other CPU is added in its own turn, if the release has a file for it.
-        let others = for_cpu
-            .parent()
-            .map(children)
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|&item| item != for_cpu && self.cpu_key(item).is_some());
-        edits.extend(others.map(|item| match self.syntax.indent(item) {
-            None if item.start_byte() < for_cpu.start_byte() => {
-                (item.start_byte()..for_cpu.start_byte(), String::new())
-            }
-            _ => self.syntax.remove(item),
-        }));
+        let items = Vec::from_iter(
+            for_cpu.parent().map(children).unwrap_or_default().into_iter().filter(|&item| self.cpu_key(item).is_some()),
+        );
+        let others =
+            [items[0].start_byte()..for_cpu.start_byte(), for_cpu.end_byte()..items[items.len() - 1].end_byte()];
+        edits.extend(others.map(|range| (range, String::new())));
         Ok((unit, self.place(unit, edits, &refuse)?))
     }
 
@@ -317,6 +311,30 @@ impl<'a> Cloner<'a> {
         };
         matches!(self.syntax.callee(statement), Some("depends_on" | "provides"))
             && self.inside(statement).next().is_some_and(is_tied)
+    }
+
+    /// For a flavour that is new to the recipe, a dependency on its CUDA, modelled on the last that is written out.
+    fn tie_to_cuda(&self) -> Option<Vec<Edit>> {
+        let (syntax, Addition { model, version, url, .. }) = (self.syntax, self.addition);
+        let major = names::major_of(split_flavour(version, url).1)
+            .filter(|&major| Some(major) != names::major_of(split_flavour(&model.version, &model.url).1))?;
+        let stated = self.literals.iter().filter(|literal| regex!(r"^cuda@\d").is_match(&literal.value));
+        let calls = stated
+            .filter_map(|literal| Some((literal, members(literal.node).next()?)))
+            .filter(|pair| syntax.callee(pair.1) == Some("depends_on"));
+        let (spec, call, when) = calls
+            .filter_map(|(spec, call)| Some((spec, call, syntax.keyword(call, "when")?.child_by_field_name("value")?)))
+            .last()?;
+        let edits =
+            vec![spec.change_to(&format!("cuda@{major}"), syntax.text), (when.byte_range(), format!("\"@{version}\""))];
+        let in_class = members(call).find(|member| {
+            member.parent().and_then(|block| block.parent()).is_some_and(|owner| owner.kind() == "class_definition")
+        })?;
+        Some(syntax.insert_after(
+            in_class,
+            &self.clone_of(call, edits, &|problem| cannot_edit(problem, &model.location)).ok()?,
+            "",
+        ))
     }
 
     /// Adds the new version wherever else the model is one of a list of versions.

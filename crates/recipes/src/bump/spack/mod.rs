@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::document::{Change, Document};
-use super::names::{cuda_major, order, split_flavour};
+use super::names::{cuda_major, major_of, order, split_flavour};
 use super::plan::{Addition, Source};
 use super::{Editor, cannot_edit};
 use crate::spack::Graph;
@@ -150,13 +150,9 @@ impl Package {
                 after.others.difference(&before.others).filter(|text| !text.starts_with("variant") && !names_new(text));
             let is_other_cuda = |text: &&String| {
                 let needed = regex!(r"^depends_on\('cuda@(\d+)").captures(text).map(|found| cuda_major(&found[1]));
-                let flavours = additions
-                    .iter()
-                    .filter(|own| text.contains(&format!("@{}'", own.version)))
-                    .map(|own| split_flavour(&own.version, &own.url).1);
-                flavours
-                    .filter_map(|flavour| regex!(r"\d+").find(flavour))
-                    .any(|digits| needed.is_some_and(|major| major != cuda_major(digits.as_str())))
+                let own = additions.iter().filter(|own| text.contains(&format!("@{}'", own.version)));
+                own.filter_map(|own| major_of(split_flavour(&own.version, &own.url).1))
+                    .any(|its| needed.is_some_and(|major| major != its))
             };
             if let Some(text) =
                 lost.chain(stray).chain(after.others.difference(&before.others).filter(is_other_cuda)).next()
