@@ -20,11 +20,22 @@ pub enum Bucket {
     Pieces,
     Recipes,
     Logs,
+    Digests,
+    /// What each package of a stack was last built from. Only clearing the cache removes it.
+    Builds,
 }
 
 impl Bucket {
-    pub const ALL: [Self; 6] =
-        [Self::Downloads, Self::PartialDownloads, Self::Unpacked, Self::Pieces, Self::Recipes, Self::Logs];
+    pub const ALL: [Self; 8] = [
+        Self::Downloads,
+        Self::PartialDownloads,
+        Self::Unpacked,
+        Self::Pieces,
+        Self::Recipes,
+        Self::Logs,
+        Self::Digests,
+        Self::Builds,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -34,6 +45,8 @@ impl Bucket {
             Self::Pieces => "compressed",
             Self::Recipes => "recipes",
             Self::Logs => "logs",
+            Self::Digests => "digests",
+            Self::Builds => "builds",
         }
     }
 }
@@ -133,7 +146,7 @@ impl Cache {
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_used));
         let (mut kept, mut freed) = (0, 0);
         for entry in entries {
-            if limit > 0 && kept + entry.size <= limit {
+            if limit > 0 && (kept + entry.size <= limit || entry.bucket == Bucket::Builds) {
                 kept += entry.size;
             } else {
                 scratch::remove_all(&entry.path)?;
@@ -149,20 +162,29 @@ impl Cache {
 }
 
 /// An entry is a seal and then the piece. The seal covers the key too, so swapped entries fail as damaged ones do.
-impl PieceStore for Cache {
-    fn load(&self, key: &blake3::Hash, piece: &mut Vec<u8>) -> bool {
-        let Some(file) = self.open(Bucket::Pieces, &key.to_hex()) else { return false };
+impl Cache {
+    pub fn load_sealed(&self, bucket: Bucket, key: &blake3::Hash, piece: &mut Vec<u8>) -> bool {
+        let Some(file) = self.open(bucket, &key.to_hex()) else { return false };
         let mut seal = [0; blake3::OUT_LEN];
         piece.clear();
         file.file().read_exact(&mut seal).and_then(|()| file.file().read_to_end(piece)).is_ok()
             && blake3::keyed_hash(key.as_bytes(), piece) == seal
     }
 
+    pub fn save_sealed(&self, bucket: Bucket, key: &blake3::Hash, piece: &[u8]) -> Result<()> {
+        let mut file = self.stage()?;
+        file.write_all(blake3::keyed_hash(key.as_bytes(), piece).as_bytes())?;
+        file.write_all(piece)?;
+        self.insert(bucket, &key.to_hex(), file)
+    }
+}
+
+impl PieceStore for Cache {
+    fn load(&self, key: &blake3::Hash, piece: &mut Vec<u8>) -> bool {
+        self.load_sealed(Bucket::Pieces, key, piece)
+    }
+
     fn save(&self, key: &blake3::Hash, piece: &[u8]) {
-        let _ = self.stage().and_then(|mut file| {
-            file.write_all(blake3::keyed_hash(key.as_bytes(), piece).as_bytes())?;
-            file.write_all(piece)?;
-            self.insert(Bucket::Pieces, &key.to_hex(), file)
-        });
+        let _ = self.save_sealed(Bucket::Pieces, key, piece);
     }
 }

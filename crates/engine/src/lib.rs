@@ -1,7 +1,9 @@
 //! What every front end needs: fetching, caching, unpacking, the sandbox, scanning and publishing.
 
+pub mod budget;
 pub mod cache;
 pub mod convert;
+mod digests;
 pub mod fetch;
 pub mod host;
 pub mod image;

@@ -16,7 +16,7 @@ use crate::scratch::{self, StagedDirectory};
 use crate::{place, swap};
 
 /// In a prefix, the paths that were installed, each ended by a zero byte.
-const FILE_LIST: &str = ".hoist/files";
+pub const FILE_LIST: &str = ".hoist/files";
 /// The first argument that makes hoist call [`watch`].
 pub const WATCH: &str = "__watch";
 

@@ -97,10 +97,10 @@ impl Engine {
         let is_small = |package: &Package| !payload::has_own_pieces(package.installed_size(), compression);
         let small = packages.par_iter().map(|package| is_small(package).then(|| write(package, 1)).transpose());
         let small = small.collect::<Result<Vec<_>>>()?;
-        packages
-            .iter()
-            .zip(small)
-            .map(|(package, done)| done.map_or_else(|| write(package, self.threads), Ok))
-            .collect()
+        let write_large = |package| {
+            let cores = self.sandbox.budget.as_ref().map(|budget| budget.take(self.threads - 1));
+            write(package, cores.as_ref().map_or(self.threads, |cores| 1 + cores.count))
+        };
+        packages.iter().zip(small).map(|(package, done)| done.map_or_else(|| write_large(package), Ok)).collect()
     }
 }

@@ -33,14 +33,21 @@ pub fn unique_path(directory: &Path, label: &str) -> PathBuf {
     directory.join(format!("{PREFIX}{}-{:07}-{serial}.{label}", *MACHINE, std::process::id()))
 }
 
-/// Whether the process is gone that made `name`, which `path` is or holds. `None` if that is no scratch name.
-pub(crate) fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
-    let mut fields = name.strip_prefix(PREFIX)?.split('-');
-    let (machine, process) = (fields.next()?, Pid::from_raw(fields.next()?.parse().ok()?)?);
-    if machine == *MACHINE {
-        return Some(test_kill_process(process) == Err(rustix::io::Errno::SRCH));
-    }
-    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()? > FOREIGN_LIFETIME)
+/// Whether the process lives that made a scratch name. `None` if it is another machine's.
+pub(crate) fn is_running(name: &str) -> Option<bool> {
+    let process = name.strip_prefix(PREFIX)?.strip_prefix(&*MACHINE)?.split('-').nth(1)?;
+    // A process that was killed stays a zombie until its new parent looks.
+    let is_zombie = || {
+        fs_err::read_to_string(format!("/proc/{}/stat", process.trim_start_matches('0')))
+            .is_ok_and(|stat| stat.contains(") Z "))
+    };
+    Some(test_kill_process(Pid::from_raw(process.parse().ok()?)?) != Err(rustix::io::Errno::SRCH) && !is_zombie())
+}
+
+fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
+    name.strip_prefix(PREFIX)?.split('-').nth(1)?.parse::<u32>().ok()?;
+    let is_old = || Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()? > FOREIGN_LIFETIME);
+    is_running(name).map(|is_running| !is_running).or_else(is_old)
 }
 
 /// The scratch paths in `directory` whose processes are gone.

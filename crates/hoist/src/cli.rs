@@ -72,7 +72,7 @@ pub struct Shared {
 }
 
 /// What decides how a recipe is read.
-#[derive(Args, Default)]
+#[derive(Args, Default, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Reading the recipe")]
 pub struct Reading {
     /// Look here for sources, by file name, before any download
@@ -94,7 +94,7 @@ pub struct Reading {
     pub confining: Confining,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Sandbox")]
 pub struct Confining {
     /// Let the recipe's code use the network

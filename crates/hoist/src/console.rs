@@ -69,8 +69,8 @@ impl Console {
         Reporter::new(self.clone())
     }
 
-    pub fn phase_times(&self) -> Vec<(Phase, Duration)> {
-        self.state().phases.iter().map(|(&phase, time)| (phase, time.0)).collect()
+    pub fn phase_times(&self) -> Vec<(String, f64)> {
+        self.state().phases.iter().map(|(&phase, time)| (phase.name().into(), time.0.as_secs_f64())).collect()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

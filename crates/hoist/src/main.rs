@@ -37,6 +37,7 @@ fn main() -> ExitCode {
             sandbox::run_redirected(host, view, command).map_err(Error::from)
         }
         (Some((prefix::WATCH, [place, group_file])), _) => prefix::watch(place.as_ref(), group_file.as_ref()),
+        (Some((commands::build::ENTRY_POINT, [order])), _) => commands::build::run_job(order.as_ref()),
         (Some(("__helper", [name, arguments @ ..])), _) => helper(name, arguments),
         (_, Some(tool)) => return tool.run(&words),
         (Some((first, rest)), _) if let Some(tool) = Tool::named(first) => return tool.run(rest),
@@ -47,7 +48,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<()> {
     match cli.command {
-        Command::Build(arguments) => commands::build::run(&arguments, &cli.shared),
+        Command::Build(arguments) => commands::build::run(*arguments, &cli.shared),
         Command::Show(arguments) => commands::show::run(&arguments, &cli.shared),
         Command::Bump(arguments) => commands::bump::run(&arguments, &cli.shared),
         Command::Inspect(arguments) => commands::inspect::run(&arguments, &cli.shared),
@@ -67,6 +68,15 @@ fn run(cli: Cli) -> Result<()> {
 
 /// What hoist's macros and its library for blocks call from inside a step.
 fn helper(name: &str, arguments: &[String]) -> Result<()> {
+    if let ("share", [pipe, total, wrappers, program, rest @ ..]) = (name, arguments) {
+        std::process::exit(hoist_engine::budget::run_sharing(
+            pipe.as_ref(),
+            total.parse().unwrap_or(1),
+            wrappers.as_ref(),
+            program,
+            rest,
+        )?);
+    }
     setup::use_threads(std::env::var("RPM_BUILD_NCPUS").ok().and_then(|count| count.parse().ok()).unwrap_or(1));
     match name {
         "uncompress" => uncompress::run(arguments),

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use hoist_engine::cache::{self, Cache};
@@ -18,6 +19,8 @@ use crate::site::Site;
 pub const INTERRUPTED_STATUS: u8 = 130;
 /// How long an interrupted run may take to clear up. What it leaves, the next run removes.
 const GRACE: Duration = Duration::from_secs(3);
+
+static HUNG_UP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
@@ -96,6 +99,7 @@ pub fn engine(
         readable: site.bind.iter().chain(&confining.bind).map(|path| existing(path)).collect::<Result<_>>()?,
         environment: confining.env.iter().map(setting).collect::<Result<_>>()?,
         secrets: signing.unwrap_or(&Signing::default()).secrets(site),
+        ..Default::default()
     };
     let signing_key = signing.map(|signing| signing.key(site)).transpose()?.flatten();
     Ok(Arc::new(Engine { cache: cache(site)?, reporter, threads: threads(shared), fetch, sandbox, signing_key }))
@@ -113,21 +117,29 @@ pub fn use_threads(count: usize) {
 
 /// Runs `work` with all that a build needs around it: threads, signal handling and the cache's upkeep.
 pub fn while_building<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    use_threads(engine.threads);
-    catch_signals()?;
     engine.cache.sweep();
-    let outcome = work();
+    let outcome = while_interruptible(engine, work);
     trim(engine);
     outcome
+}
+
+pub fn while_interruptible<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    use_threads(engine.threads);
+    catch_signals()?;
+    work()
+}
+
+/// Whether the user's terminal has gone. systemd sends its hang-up just after another signal.
+pub fn has_hung_up() -> bool {
+    std::thread::sleep(Duration::from_millis(100));
+    HUNG_UP.load(std::sync::atomic::Ordering::Relaxed)
 }
 
 /// The same for a command that only reads. It leaves the cache alone unless it had to unpack something there.
 pub fn while_reading<T>(engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let unpacked =
         || fs_err::metadata(engine.cache.directory(cache::Bucket::Unpacked)).and_then(|found| found.modified()).ok();
-    use_threads(engine.threads);
-    catch_signals()?;
-    let (before, outcome) = (unpacked(), work());
+    let (before, outcome) = (unpacked(), while_interruptible(engine, work));
     if unpacked() != before {
         engine.cache.sweep();
         trim(engine);
@@ -150,6 +162,7 @@ fn catch_signals() -> io::Result<()> {
     let wanted = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| signal != SIGHUP || ignored & 1 == 0);
     let mut signals = signal_hook::iterator::Signals::new(wanted.clone())?;
     for signal in wanted {
+        (signal == SIGHUP).then(|| signal_hook::flag::register(signal, HUNG_UP.clone())).transpose()?;
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
     // Past a limit on file size, a write should fail as on a full disk, and not kill.

@@ -10,7 +10,7 @@ use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 
 use crate::site::Site;
 
-#[derive(Args, Default)]
+#[derive(Args, Default, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Signing")]
 pub struct Signing {
     /// Sign with the OpenPGP secret key in this file
@@ -27,6 +27,9 @@ pub struct Signing {
     no_sign: bool,
 }
 
+/// Nobody is asked twice in one run.
+static USED: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
 impl Signing {
     /// The files that no recipe may read.
     pub fn secrets(&self, site: &Site) -> Vec<PathBuf> {
@@ -37,13 +40,37 @@ impl Signing {
             .collect()
     }
 
-    pub fn key(&self, site: &Site) -> Result<Option<SigningKey>> {
+    fn chosen<'a>(&'a self, site: &'a Site) -> (&'a Option<PathBuf>, &'a Option<String>) {
         let is_given = self.no_sign || self.sign_key.is_some() || self.gpg_key.is_some();
-        Ok(match if is_given { (&self.sign_key, &self.gpg_key) } else { (&site.sign_key, &site.gpg_key) } {
+        if is_given { (&self.sign_key, &self.gpg_key) } else { (&site.sign_key, &site.gpg_key) }
+    }
+
+    /// Changes with the key, and needs no passphrase.
+    pub fn identity(&self, site: &Site, cache: &hoist_engine::cache::Cache) -> Option<String> {
+        let (file, name) = self.chosen(site);
+        file.as_ref().map(|path| cache.digest(path).unwrap_or_default()).or(name.clone())
+    }
+
+    pub fn has_passphrase_file(&self) -> bool {
+        self.passphrase_file.is_some()
+    }
+
+    /// Opens the key, and gives the passphrase if that took one.
+    pub fn unlock(&self, site: &Site) -> Result<Option<String>> {
+        self.key(site)?;
+        Ok(USED.get().cloned().or(self.passphrase()?.filter(|_| self.chosen(site).1.is_some())))
+    }
+
+    pub fn key(&self, site: &Site) -> Result<Option<SigningKey>> {
+        let passphrase = || {
+            let text = USED.get().cloned().or(self.passphrase()?).map_or_else(ask, Ok)?;
+            Ok(USED.get_or_init(|| text).clone())
+        };
+        Ok(match self.chosen(site) {
             (Some(_), Some(_)) => {
                 return Err(bad_input!("the site file has both sign-key and gpg-key").help("keep one"));
             }
-            (Some(path), None) => Some(SigningKey::from_file(path, || self.passphrase()?.map_or_else(ask, Ok))?),
+            (Some(path), None) => Some(SigningKey::from_file(path, passphrase)?),
             (None, Some(name)) => Some(SigningKey::from_gpg(name, self.passphrase()?)?),
             (None, None) => None,
         })

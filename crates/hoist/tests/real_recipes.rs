@@ -11,6 +11,8 @@ mod blocks;
 mod bumps;
 #[path = "real/downloads.rs"]
 mod downloads;
+#[path = "real/site.rs"]
+mod site;
 #[path = "real/verdicts.rs"]
 mod verdicts;
 

@@ -49,8 +49,8 @@ impl Codec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Compression {
     pub codec: Codec,
     pub level: u32,
@@ -86,6 +86,12 @@ impl FromStr for Compression {
         })?;
         let level = level.map_or(Ok(codec.usual_level()), str::parse).map_err(|_| "the level is not a number")?;
         Self::new(codec, level)
+    }
+}
+
+impl From<Compression> for String {
+    fn from(compression: Compression) -> Self {
+        format!("{}:{}", compression.codec.name(), compression.level)
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::{fmt, io, ops::Deref, path::Path, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Decides the exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     BadInput,
     Failed,
@@ -13,7 +15,7 @@ pub enum ErrorKind {
 }
 
 /// A line of a file, counted from 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
     pub file: Arc<Path>,
     pub line: usize,
@@ -25,7 +27,7 @@ impl fmt::Display for Location {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub kind: ErrorKind,
     pub message: String,
@@ -39,7 +41,7 @@ pub struct Diagnostic {
 }
 
 /// A [`Diagnostic`], boxed to keep `Result` small. Warnings use it too.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error(Box<Diagnostic>);
 
 /// An error in what the user gave, with `format!`'s arguments.

@@ -20,6 +20,7 @@ pub mod found;
 pub mod helpers;
 mod linking;
 pub mod modules;
+pub mod outline;
 pub mod prefix;
 pub mod reissue;
 pub mod spack;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hoist_engine::modules::{ModuleTree, modulefile, usual_variables};
+use hoist_engine::modules::{modulefile, usual_variables};
 use hoist_engine::sandbox::Sandbox;
 use hoist_engine::scratch::StagedDirectory;
 use hoist_model::{Entry, Field, FileFlags, Kind, Module, ModuleName, Origin, Package, Result, Tree, bad_input, paths};
@@ -195,20 +195,21 @@ pub struct Built {
     pub files: PathBuf,
     pub origins: Vec<(Origin, PathBuf)>,
     pub is_new: bool,
-    pub(crate) _held: Option<(StagedDirectory, Sandbox)>,
+    _held: Option<(StagedDirectory, Sandbox)>,
 }
 
 impl Built {
-    pub(crate) fn in_tree(
-        tree: &ModuleTree,
+    pub(crate) fn new(
         module: Module,
+        prefix: &std::path::Path,
+        modulefiles: impl IntoIterator<Item = PathBuf>,
         held: Option<(StagedDirectory, Sandbox)>,
         origins: Vec<(Origin, PathBuf)>,
         is_new: bool,
     ) -> Self {
-        let prefix = tree.prefix(&module.id, &module.cpu);
-        let modulefiles =
-            vec![(tree.modulefile(&module.id), modulefile::text(&[(prefix.display().to_string(), &module)]))];
+        let text = modulefile::text(&[(prefix.display().to_string(), &module)]);
+        let (prefix, modulefiles) =
+            (prefix.to_owned(), modulefiles.into_iter().map(|path| (path, text.clone())).collect());
         let files = held.as_ref().map_or(&*prefix, |held| held.0.path()).to_owned();
         Self { module, prefix, modulefiles, files, origins, is_new, _held: held }
     }

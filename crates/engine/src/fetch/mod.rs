@@ -25,6 +25,8 @@ pub struct Policy {
     pub record: Option<PathBuf>,
     /// Downloads again, and records what comes.
     pub accept_changed: bool,
+    /// The checksums of a lock file, by URL without its secrets.
+    pub pins: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,11 +99,16 @@ impl Engine {
     /// Gives the path of a verified copy, which must not be changed.
     pub fn fetch(&self, url: &str, given: Option<&Checksum>) -> Result<PathBuf> {
         let shown = redact(url);
+        let pinned = self.fetch.pins.get(&shown).and_then(|hex| Checksum::parse(hex)).filter(|_| given.is_none());
         let url = Url::parse(url).map_err(|error| bad_input!("{shown} is not a valid URL: {error}"))?;
-        let record =
-            self.fetch.record.as_deref().filter(|_| given.is_none()).map(|directory| Record::of(directory, &url));
+        let record = self
+            .fetch
+            .record
+            .as_deref()
+            .filter(|_| given.is_none() && pinned.is_none())
+            .map(|directory| Record::of(directory, &url));
         let recorded = record.as_ref().filter(|_| !self.fetch.accept_changed).map(Record::read).transpose()?.flatten();
-        let expected = given.or(recorded.as_ref());
+        let expected = given.or(pinned.as_ref()).or(recorded.as_ref());
         if let Some(path) = expected.filter(|_| url.scheme() != "file").and_then(|checksum| self.cached(checksum)) {
             return Ok(path);
         }
@@ -133,6 +140,21 @@ impl Engine {
         let Some(download) = download else { return Ok(path) };
         let entry = self.cache.directory(Bucket::Downloads).join(found.cache_name());
         download.move_to(&entry).map(|()| entry)
+    }
+
+    /// What a URL is held to where its recipe gives no checksum.
+    pub fn known_checksum(&self, url: &str) -> Result<Option<String>> {
+        let record = self.fetch.record.as_deref().zip(Url::parse(url).ok()).filter(|_| !self.fetch.accept_changed);
+        let recorded = || record.map_or(Ok(None), |(directory, url)| Record::of(directory, &url).read());
+        self.fetch
+            .pins
+            .get(&redact(url))
+            .map_or_else(|| Ok(recorded()?.map(|checksum| checksum.hex)), |hex| Ok(Some(hex.clone())))
+    }
+
+    /// The entry is checked only when it is used.
+    pub fn seems_cached(&self, checksum: &Checksum) -> bool {
+        self.cache.open(Bucket::Downloads, &checksum.cache_name()).is_some()
     }
 
     pub fn verify(&self, path: &Path, checksum: &Checksum) -> Result<()> {

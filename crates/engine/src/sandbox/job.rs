@@ -50,9 +50,13 @@ pub struct Finished {
 impl Finished {
     /// The last lines of the messages, to show with an error.
     pub fn end(&self) -> String {
-        let lines = Vec::from_iter(self.tail.lines());
-        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+        last_lines(&self.tail)
     }
+}
+
+pub fn last_lines(text: &str) -> String {
+    let lines = Vec::from_iter(text.lines());
+    lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
 }
 
 impl Job {
@@ -62,9 +66,9 @@ impl Job {
     }
 
     /// Runs `command` with this job's streams, and kills it if the user interrupts.
-    pub(super) fn supervise(&self, mut command: Command) -> Result<Finished> {
+    pub(super) fn supervise(&self, mut command: Command, echoes: bool) -> Result<Finished> {
         check_interrupt()?;
-        let tail = self.connect(&mut command)?;
+        let tail = self.connect(&mut command, echoes)?;
         let child =
             command.spawn().map_err(|error| failed!("cannot run {}: {error}", command.get_program().display()))?;
         // The command holds ends of the pipe, which would keep it open.
@@ -81,14 +85,14 @@ impl Job {
         self.messages != Messages::Inherit
     }
 
-    fn connect(&self, command: &mut Command) -> io::Result<Option<Receiver<String>>> {
+    fn connect(&self, command: &mut Command, echoes: bool) -> io::Result<Option<Receiver<String>>> {
         let mut tail = None;
         match &self.messages {
             Messages::Inherit => {}
             Messages::Stderr => drop(command.stdout(io::stderr())),
             // With the file itself for a stream, `echo >/dev/stderr` would truncate it.
             Messages::Keep(log) | Messages::KeepAndShow(log) => {
-                let shows = matches!(self.messages, Messages::KeepAndShow(_));
+                let shows = matches!(self.messages, Messages::KeepAndShow(_)) || echoes && log.is_some();
                 let log = log
                     .as_ref()
                     .map(|path| fs_err::OpenOptions::new().append(true).create(true).open(path))

@@ -4,6 +4,7 @@
 
 mod job;
 mod landlock;
+mod layer;
 mod namespaces;
 mod plan;
 mod redirect;
@@ -17,11 +18,12 @@ use std::sync::Arc;
 
 use hoist_model::{Error, Result, failed};
 
-pub use self::job::{Finished, Job, Messages};
+pub use self::job::{Finished, Job, Messages, last_lines};
 use self::plan::{Confinement, Mount, Plan};
 pub use self::plan::{ENTRY_POINT, enter};
 pub use self::redirect::{REDIRECT, run_redirected};
 pub use self::view::Wanted;
+use crate::budget::{self, Budget};
 use crate::scratch::Scratch;
 use crate::{Engine, fetch};
 
@@ -29,7 +31,7 @@ use crate::{Engine, fetch};
 pub const BUILD_DIRECTORY: &str = "/builddir";
 const HOME: &str = "/home/builder";
 const OWN_PROGRAM: &str = "/run/hoist/hoist";
-const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const SEARCH_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -42,6 +44,12 @@ pub struct Policy {
     pub environment: Vec<(String, String)>,
     /// The real paths of files that jobs must not read, wherever they lie.
     pub secrets: Vec<PathBuf>,
+    /// A directory of other packages' files, which jobs see as if they were installed.
+    pub layer: Option<PathBuf>,
+    /// The jobserver, where several builds share the cores.
+    pub budget: Option<Arc<Budget>>,
+    /// A job's log goes to the standard error too.
+    pub echoes: bool,
 }
 
 impl Policy {
@@ -106,7 +114,7 @@ impl Sandbox {
     /// Starts at once, and shows the build's directory at [`BUILD_DIRECTORY`] if the kernel allows.
     pub fn started(engine: &Arc<Engine>) -> Result<Self> {
         let mut sandbox = Self::lazy(engine);
-        if sandbox.confinement()? == Some(Confinement::Namespaces) {
+        if sandbox.has_namespaces()? {
             sandbox.build_view = BUILD_DIRECTORY.into();
         }
         Ok(sandbox)
@@ -127,12 +135,12 @@ impl Sandbox {
 
     /// Shows a directory of the host at its own path.
     pub fn share(&self, path: &Path, is_writable: bool) {
-        self.shared.borrow_mut().push(Mount { host: path.to_owned(), view: path.to_owned(), is_writable });
+        self.shared.borrow_mut().push(Mount { is_writable, ..Mount::read_only(path, path) });
     }
 
     /// Shows `host`, writable, at `view`, where nothing need exist. False if there are no namespaces to do that with.
     pub fn redirect(&self, host: &Path, view: &Path) -> Result<bool> {
-        if self.confinement()? != Some(Confinement::Namespaces) {
+        if !self.has_namespaces()? {
             return Ok(false);
         }
         // The mount point must not be made on the host. So the directory that would hold it is put together anew.
@@ -150,7 +158,7 @@ impl Sandbox {
             self.shared.borrow_mut().push(Mount::read_only(frame, above));
             children.iter().for_each(|child| self.share(child, false));
         }
-        self.shared.borrow_mut().push(Mount { host: host.to_owned(), view: view.to_owned(), is_writable: true });
+        self.shared.borrow_mut().push(Mount::writable(host, view));
         Ok(true)
     }
 
@@ -185,6 +193,11 @@ impl Sandbox {
         }
         environment.extend(policy.environment.iter().cloned());
         environment.remove(crate::openpgp::PASSPHRASE_VARIABLE);
+        if let Some(&confinement) = self.confinement.get().filter(|_| policy.budget.is_some()) {
+            let wrappers = self.budget_view(confinement)[0].display().to_string();
+            environment.entry("PATH".into()).and_modify(|list| *list = format!("{wrappers}:{list}"));
+            environment.insert("HOIST_SHARING".into(), wrappers);
+        }
         for (name, value) in self.variables.borrow().clone() {
             match value {
                 Some(value) => environment.insert(name, value),
@@ -192,6 +205,42 @@ impl Sandbox {
             };
         }
         environment
+    }
+
+    /// Where jobs see the wrappers of make and ninja, and the jobserver's pipe.
+    fn budget_view(&self, confinement: Option<Confinement>) -> [PathBuf; 2] {
+        match &self.engine.sandbox.budget {
+            Some(budget) if confinement != Some(Confinement::Namespaces) => {
+                [self.scratch.path().join("sharing"), budget.path.clone()]
+            }
+            _ => ["/run/hoist/sharing".into(), "/run/hoist/cores".into()],
+        }
+    }
+
+    fn write_wrappers(&self, confinement: Option<Confinement>) -> Result<()> {
+        let quote = |path: &Path| hoist_model::paths::shell_quote(&path.to_string_lossy());
+        let ([wrappers, pipe], root) =
+            (self.budget_view(confinement), self.engine.sandbox.root.as_deref().unwrap_or(Path::new("/")));
+        // A build that looks for a program must not find a wrapper of one that is not there.
+        for name in budget::SHARING.iter().filter(|name| root.join("usr/bin").join(name).symlink_metadata().is_ok()) {
+            let (path, own) = (self.scratch.path().join("sharing").join(name), quote(&self.own_program()?));
+            fs_err::write(
+                &path,
+                format!(
+                    "#!/bin/sh\nexec {own} __helper share {} {} {} {name} \"$@\"\n",
+                    quote(&pipe),
+                    self.engine.threads,
+                    quote(&wrappers)
+                ),
+            )?;
+            fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        }
+        Ok(())
+    }
+
+    /// Whether jobs see a file system of their own.
+    pub fn has_namespaces(&self) -> Result<bool> {
+        Ok(self.confinement()? == Some(Confinement::Namespaces))
     }
 
     pub fn policy(&self) -> &Policy {
@@ -221,7 +270,7 @@ impl Sandbox {
             if let Some(directory) = &job.directory {
                 command.current_dir(directory);
             }
-            return job.supervise(command);
+            return job.supervise(command, self.engine.sandbox.echoes);
         };
         // The environment travels in the plan: LD_PRELOAD and its like must not act on the process that confines.
         let plan = Plan {
@@ -238,7 +287,7 @@ impl Sandbox {
         let plan = serde_json::to_string(&plan).map_err(|error| failed!("cannot describe the sandbox: {error}"))?;
         let mut command = Command::new("/proc/self/exe");
         command.env_clear().args([ENTRY_POINT, &plan]);
-        job.supervise(command)
+        job.supervise(command, self.engine.sandbox.echoes)
     }
 
     /// Makes the directories, and finds the strongest confinement that works here.
@@ -247,11 +296,12 @@ impl Sandbox {
             return Ok(known);
         }
         self.engine.cache.create()?;
-        for name in ["build", "home", "root", "tmp"] {
+        for name in ["build", "home", "root", "sharing", "tmp"] {
             fs_err::create_dir_all(self.scratch.path().join(name))?;
         }
         let found = if self.engine.sandbox.disabled { None } else { Some(self.probe()?) };
-        Ok(*self.confinement.get_or_init(|| found))
+        self.confinement.get_or_init(|| found);
+        self.engine.sandbox.budget.iter().try_for_each(|_| self.write_wrappers(found)).map(|()| found)
     }
 
     fn probe(&self) -> Result<Confinement> {

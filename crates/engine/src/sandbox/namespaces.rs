@@ -97,7 +97,16 @@ fn build_root(plan: &Plan) -> io::Result<()> {
     empty_directory(&root)?;
 
     for share in &plan.mounts {
-        bind(&share.host, &root, &share.view)?;
+        match share.layer.as_ref().filter(|_| !share.host.is_symlink()) {
+            Some(layer) => {
+                fs_err::create_dir_all(inside(&share.view))?;
+                doing(
+                    format_args!("show packages in {}", share.view.display()),
+                    super::layer::show(layer, &share.host, &inside(&share.view)),
+                )?;
+            }
+            None => bind(&share.host, &root, &share.view)?,
+        }
         for hidden in plan
             .hidden
             .iter()

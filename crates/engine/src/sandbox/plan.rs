@@ -24,11 +24,17 @@ pub struct Mount {
     pub host: PathBuf,
     pub view: PathBuf,
     pub is_writable: bool,
+    /// A directory whose files are shown over those of `host`.
+    pub layer: Option<PathBuf>,
 }
 
 impl Mount {
     pub fn read_only(host: impl Into<PathBuf>, view: impl Into<PathBuf>) -> Self {
-        Self { host: host.into(), view: view.into(), is_writable: false }
+        Self { host: host.into(), view: view.into(), is_writable: false, layer: None }
+    }
+
+    pub fn writable(host: impl Into<PathBuf>, view: impl Into<PathBuf>) -> Self {
+        Self { is_writable: true, ..Self::read_only(host, view) }
     }
 }
 

@@ -51,7 +51,10 @@ impl Sandbox {
         let locate = |path: &Path| {
             let mount = mounts.iter().filter(|mount| path.starts_with(&mount.view)).max_by_key(|mount| &mount.view)?;
             let is_hidden = |hidden: &PathBuf| path.starts_with(hidden) && !mount.view.starts_with(hidden);
-            let host = mount.host.components().chain(path.strip_prefix(&mount.view).ok()?.components()).collect();
+            let rest = path.strip_prefix(&mount.view).ok()?;
+            let top =
+                mount.layer.iter().find(|layer| layer.join(rest).symlink_metadata().is_ok()).unwrap_or(&mount.host);
+            let host = top.components().chain(rest.components()).collect();
             (!self.hidden().iter().any(is_hidden)).then_some((host, mount.is_writable))
         };
         let outside = || {
@@ -86,6 +89,7 @@ impl Sandbox {
         let root = policy.root.as_deref().unwrap_or(Path::new("/"));
         let system = SYSTEM_DIRECTORIES.iter().map(|name| Mount::read_only(root.join(name), Path::new("/").join(name)));
         let mut mounts: Vec<_> = system.filter(|mount| mount.host.symlink_metadata().is_ok()).collect();
+        policy.layer.iter().for_each(|layer| super::layer::add(layer, &mut mounts));
         for path in &policy.readable {
             mounts.push(Mount::read_only(fs_err::canonicalize(path).unwrap_or_else(|_| path.clone()), path));
         }
@@ -97,7 +101,7 @@ impl Sandbox {
         ] {
             let host = self.scratch.path().join(name);
             let view = if confinement == Confinement::Namespaces { view } else { &host }.to_owned();
-            mounts.push(Mount { host, view, is_writable: true });
+            mounts.push(Mount::writable(host, view));
         }
         let real = |mount: &Mount| Mount {
             host: fs_err::canonicalize(&mount.host).unwrap_or_else(|_| mount.host.clone()),
@@ -115,7 +119,14 @@ impl Sandbox {
         mounts.push(Mount::read_only("/sys", "/sys"));
         for name in ["full", "null", "random", "urandom", "zero"] {
             let device = Path::new("/dev").join(name);
-            mounts.push(Mount { host: device.clone(), view: device, is_writable: true });
+            mounts.push(Mount::writable(&device, &device));
+        }
+        if let Some(budget) = &policy.budget {
+            let [wrappers, pipe] = self.budget_view(Some(confinement));
+            mounts.extend([
+                Mount::read_only(self.scratch.path().join("sharing"), wrappers),
+                Mount::writable(&budget.path, pipe),
+            ]);
         }
         if policy.network {
             mounts.extend(fs_err::canonicalize("/etc/resolv.conf").map(|real| Mount::read_only(&real, &real)));

@@ -86,6 +86,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
         offline: arguments.offline,
         record: Some(setup::checksum_record()?),
         accept_changed: arguments.accept_changed,
+        ..Default::default()
     };
     let engine = setup::engine(shared, &arguments.reading.confining, &site, None, policy, console.reporter())?;
     if arguments.check {

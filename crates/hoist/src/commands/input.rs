@@ -10,6 +10,7 @@ use hoist_gpu::elf;
 use hoist_model::{Content, Distribution, Result, bad_input, paths};
 use hoist_recipes::Distributions;
 use hoist_recipes::block::{self, versions::Wanted};
+use hoist_recipes::outline::SourceFile;
 use hoist_recipes::spec::{Mode, Request, StepOutput, canonical_arch};
 
 use crate::cli::Reading;
@@ -18,7 +19,7 @@ use crate::setup;
 const PACKAGE_ENDINGS: [&str; 13] =
     ["bin", "bz2", "conda", "deb", "gz", "rpm", "run", "tar", "tgz", "whl", "xz", "zip", "zst"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Spec,
     Block,
@@ -45,6 +46,21 @@ pub struct Input {
 }
 
 impl Input {
+    /// Fetches nothing where a URL's name tells.
+    pub fn kind(engine: &Engine, given: &str, sources: &[PathBuf]) -> Result<Kind> {
+        let name = fetch::is_url(given)
+            .then(|| as_source(given))
+            .transpose()?
+            .map(|source| source.name.to_ascii_lowercase())
+            .unwrap_or_default();
+        match name.rsplit('.').next().unwrap_or_default() {
+            "deb" => Ok(Kind::Finished),
+            ending if ending != "rpm" && PACKAGE_ENDINGS.contains(&ending) => Ok(Kind::Download),
+            _ if Path::new(given).is_file() => kind_of(given.as_ref(), given.as_ref()),
+            _ => Ok(Self::open(engine, given, sources)?.kind),
+        }
+    }
+
     /// A URL's file is looked for in `sources` first, and held to a `#sha256=` at the URL's end.
     pub fn open(engine: &Engine, given: &str, sources: &[PathBuf]) -> Result<Self> {
         if given.starts_with("spack:") {
@@ -70,7 +86,7 @@ impl Input {
     }
 }
 
-fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, PathBuf)> {
+pub fn as_source(url: &str) -> Result<SourceFile> {
     let parsed =
         url::Url::parse(url).map_err(|error| bad_input!("{} is not a valid URL: {error}", fetch::redact(url)))?;
     // As a file URL, the last part is decoded as a path is.
@@ -80,6 +96,13 @@ fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, P
     let stated = parsed.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
     let malformed = || bad_input!("the #sha256= of {} is not 64 hexadecimal digits", fetch::redact(url));
     let checksum = stated.map(|hex| Checksum::sha256(hex).ok_or_else(malformed)).transpose()?;
+    let (name, checksum) = (name.to_string_lossy().into(), checksum.map(|checksum| checksum.hex));
+    Ok(SourceFile { name, urls: vec![url.into()], checksum, ..SourceFile::default() })
+}
+
+fn obtain(engine: &Engine, url: &str, sources: &[PathBuf]) -> Result<(PathBuf, PathBuf)> {
+    let source = as_source(url)?;
+    let (name, checksum) = (PathBuf::from(source.name), source.checksum.as_deref().and_then(Checksum::parse));
     match sources.iter().map(|directory| directory.join(&name)).find(|path| path.is_file()) {
         Some(path) => checksum.map_or(Ok(()), |checksum| engine.verify(&path, &checksum)).map(|()| (path, name)),
         None => Ok((engine.fetch(url, checksum.as_ref())?, name)),

@@ -94,7 +94,7 @@ pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
     let request = input::request(&arguments.reading, &known, &distribution, arguments.arch.as_deref())?;
     let reporter = Console::new(if shared.quiet { Style::Quiet } else { Style::Lines }).reporter();
     let fetch =
-        fetch::Policy { offline: arguments.offline, record: setup::checksum_record().ok(), accept_changed: false };
+        fetch::Policy { offline: arguments.offline, record: setup::checksum_record().ok(), ..Default::default() };
     let engine = setup::engine(shared, &arguments.reading.confining, &site, None, fetch, reporter)?;
     let input = Input::open(&engine, &arguments.input, &arguments.reading.sources)?;
     let (arches, naming) = (Vec::from_iter(request.arch.clone()), &arguments.naming);

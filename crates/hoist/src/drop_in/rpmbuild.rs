@@ -171,7 +171,7 @@ fn build(
     }
     let are_met = |recipe: &Recipe, only_generated| {
         let unmet = if work.contains(&Work::CheckDependencies) {
-            recipe.unmet_build_dependencies(only_generated)?
+            recipe.unmet_build_dependencies(only_generated, &[])?
         } else {
             None
         };

@@ -30,6 +30,8 @@ mod repack;
 mod reports;
 mod sandbox;
 mod server;
+mod site;
+mod slurm;
 mod spack;
 mod stacks;
 mod targets;

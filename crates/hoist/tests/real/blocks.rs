@@ -53,7 +53,7 @@ fn libfabric_is_bumped_builds_against_a_cuda_module_and_passes_messages() {
          cat >>libfabric/files/config.yaml <<'END'
         configure_args: [--with-cuda=$CUDA_HOME, --enable-cuda-dlopen, --enable-only, --enable-tcp, --disable-static, CFLAGS=-O0]
 END
-         $HOIST build $TOOLS/wheels/nvidia_cuda_{{crt,runtime}}-13* {1}/wheels/nvidia_nvml_dev* --merge cuda/13 --tree tree
+         $HOIST build $TOOLS/wheels/nvidia_cuda_{{crt,runtime}}-13* {1}/wheels/nvidia_nvml_dev-13* --merge cuda/13 --tree tree
          $HOIST bump libfabric 2.1.0 --like 1.18.0 --from {1}/libfabric-2.1.0.tar.bz2
          MODULEPATH=$PWD/site $HOIST build libfabric@2.1.0 --offline --tree tree",
         block(),

@@ -66,6 +66,12 @@ impl Scene {
         lmod
     }
 
+    /// Runs a script beside a real Slurm, and gives what it prints.
+    #[track_caller]
+    pub fn with_slurm(&self, script: &str) -> String {
+        self.run(super::project("tests/with-slurm"), &["bash", "-ec", script]).ok().stdout
+    }
+
     /// The errors that lintian and rpmlint find among the packages in `directory`. Signing is the user's choice.
     #[track_caller]
     pub fn lint_errors(&self, directory: &str) -> Vec<String> {

@@ -9,9 +9,9 @@ unset CDPATH
 for hoist_tool in awk base64 cat cp curl date dirname file find getopt grep hostname install logger make md5sum \
   mkdir mktemp patch patchelf rm rmdir sed seq sha256sum sort stat tar tee touch tput uname; do
   declare -g "$hoist_tool=$hoist_tool"
-  for hoist_directory in /usr/bin /bin; do
+  for hoist_directory in ${HOIST_SHARING:+"$HOIST_SHARING"} /usr/bin /bin; do
     [[ -x $hoist_directory/$hoist_tool ]] || continue
-    eval "$hoist_tool() { LD_LIBRARY_PATH= LD_PRELOAD= $hoist_directory/$hoist_tool \"\$@\"; }"
+    eval "$hoist_tool() { LD_LIBRARY_PATH= LD_PRELOAD= ${hoist_directory@Q}/$hoist_tool \"\$@\"; }"
     break
   done
 done

@@ -144,16 +144,8 @@ impl Builder<'_> {
         origins: Vec<(Origin, PathBuf)>,
         is_new: bool,
     ) -> Built {
-        let files = held.as_ref().map_or(&*places.prefix, |held| held.0.path()).to_owned();
-        Built {
-            modulefiles: self.destination.modulefiles(places, &module),
-            module,
-            prefix: places.prefix.clone(),
-            files,
-            origins,
-            is_new,
-            _held: held,
-        }
+        let second = if let Destination::Tree(tree) = self.destination { tree.in_hierarchy(&module) } else { None };
+        Built::new(module, &places.prefix, second.into_iter().chain([places.modulefile.clone()]), held, origins, is_new)
     }
 
     /// Runs the scripts. `None` if the user asked to stop before the installation.
@@ -249,42 +241,16 @@ impl Builder<'_> {
             .urls
             .iter()
             .filter_map(|source| block.checksums.get(&build.file_of(source, &|_| None)?.name)?.text().ok());
-        let subs =
-            build.config.sub_packages.iter().filter_map(|sub| block.sub_package(&sub.name, &Default::default()).ok());
-        let subs = subs
-            .filter_map(|sub| sub.plan(&Wanted::All, &self.options.selection, &Default::default()).ok())
-            .flat_map(|plan| plan.builds);
-        let subs = Vec::from_iter(
-            subs.filter(|part| build.config.sub_packages.iter().any(|sub| sub.version == part.version))
-                .map(|part| part.config),
-        );
+        let subs = Vec::from_iter(block.parts_of(build, &self.options.selection).into_iter().map(|part| part.1.config));
         serde_json::to_writer(
             &mut hasher,
             &(&build.config, Vec::from_iter(sums), subs, &self.engine.sandbox.environment),
         )
         .map_err(|error| failed!("{error}"))?;
-        let is_output = |entry: &walkdir::DirEntry| {
-            let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-            is_hidden
-                || entry.depth() == 1
-                    && entry.file_type().is_dir()
-                    && (entry.file_name() == "dist"
-                        || entry.path().join("modulefiles").exists()
-                        || entry.path().join("software").exists())
-        };
-        for found in walkdir::WalkDir::new(&block.directory)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| !is_output(entry))
-            .flatten()
-        {
-            let name = found.file_name().to_string_lossy();
-            if found.path().is_file()
-                && !["config.yaml", "pbuild.log", "site.toml"].contains(&&*name)
-                && !name.starts_with("modulefile")
-                && !name.starts_with("README")
-            {
-                hasher.update(name.as_bytes()).update_reader(fs_err::File::open(found.path())?)?;
+        for path in block.files() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !name.starts_with("modulefile") {
+                hasher.update(name.as_bytes()).update_reader(fs_err::File::open(&path)?)?;
             }
         }
         Ok(hasher.finalize().to_hex()[..32].into())

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hoist_engine::modules::{self, ModuleTree, modulefile};
+use hoist_engine::modules::{self, ModuleTree};
 use hoist_engine::{place, prefix};
 use hoist_model::{Module, ModuleName, Reporter, Result, failed, text};
 
@@ -149,13 +149,6 @@ impl Destination {
             prefix::remove(&places.prefix, reporter)?;
         }
         Ok(true)
-    }
-
-    /// The modulefiles of a prefix that is packaged rather than installed.
-    pub fn modulefiles(&self, places: &Places, module: &Module) -> Vec<(PathBuf, String)> {
-        let text = modulefile::text(&[(places.prefix.display().to_string(), module)]);
-        let second = if let Self::Tree(tree) = self { tree.in_hierarchy(module) } else { None };
-        second.into_iter().chain([places.modulefile.clone()]).map(|path| (path, text.clone())).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod config;
 mod dependencies;
 mod destination;
 mod job;
+mod outline;
 mod plan;
 mod sources;
 pub mod versions;

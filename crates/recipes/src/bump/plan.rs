@@ -430,7 +430,7 @@ impl Step<'_> {
                 None if index >= models.len() || model.major() != major => {}
                 None if self.offers.is_none() || is_side_file || model.pattern().is_none() => {
                     let url = model.pattern().map_or(model.source.url.clone(), |pattern| pattern.guess(release));
-                    additions.push(Addition::guessed(&model.source, &format!("{release}{}", model.flavour), url));
+                    additions.push(Addition::guessed(model.source, &format!("{release}{}", model.flavour), url));
                 }
                 None => missing.push((model, if cpu.is_empty() { for_cpu } else { cpu.into() })),
             }
@@ -514,7 +514,7 @@ impl Step<'_> {
             .add(b'$')
             .add(b'`');
         let url = percent_encoding::utf8_percent_encode(&chosen.url, MARKS).to_string();
-        let addition = Addition::guessed(&model.source, &format!("{}{flavour}", self.release), url);
+        let addition = Addition::guessed(model.source, &format!("{}{flavour}", self.release), url);
         Ok(Some(Addition { cpu: cpu.into(), offer: chosen.offer.clone(), is_guess: false, ..addition }))
     }
 }

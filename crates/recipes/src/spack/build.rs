@@ -25,6 +25,8 @@ const RECORD: &str = ".hoist/spack.json";
 const ALL: &[&str] = &["build", "link", "run"];
 const AT_RUN_TIME: &[&str] = &["link", "run"];
 
+pub const CHANGED_MEANWHILE: &str = "another hoist has just changed";
+
 pub struct Options {
     pub sources: Vec<PathBuf>,
     pub mirrors: Vec<String>,
@@ -32,6 +34,8 @@ pub struct Options {
     pub shows_output: bool,
     /// If not, what the tree lacks is built aside, to be packaged.
     pub installs: bool,
+    /// The externals that are modules of the same stack, by prefix, each with its name and the key of its build.
+    pub stack: BTreeMap<PathBuf, (String, String)>,
 }
 
 fn read_node(prefix: &Path) -> Option<Node> {
@@ -43,7 +47,7 @@ pub(super) fn installed(tree: &ModuleTree, cpu: &str) -> Result<Vec<Node>> {
 }
 
 pub struct Installer<'a> {
-    repository: &'a Repository,
+    pub(super) repository: &'a Repository,
     tree: &'a ModuleTree,
     options: &'a Options,
     pub graph: Graph,
@@ -118,7 +122,17 @@ impl<'a> Installer<'a> {
         let below = |types| {
             node.edges.iter().filter(move |edge| edge.is_any_of(types)).filter_map(|edge| self.modules.get(&edge.node))
         };
-        let requires = Vec::from_iter(below(AT_RUN_TIME).map(|module| module.id.to_string()));
+        let of_stack = |types| {
+            node.edges
+                .iter()
+                .filter(move |edge| edge.is_any_of(types))
+                .filter_map(|edge| self.options.stack.get(&self.graph.nodes[edge.node].prefix))
+        };
+        let requires = Vec::from_iter(
+            below(AT_RUN_TIME)
+                .map(|module| module.id.to_string())
+                .chain(of_stack(AT_RUN_TIME).map(|own| own.0.clone())),
+        );
         let patches = self.patches[&index].iter().map(|patch| {
             (blake3::hash(&fs_err::read(&patch.what.path).unwrap_or_default()).to_string(), &patch.what.sha256)
         });
@@ -126,7 +140,7 @@ impl<'a> Installer<'a> {
             self.repository.fingerprint(&recipe).to_string(),
             node.hash,
             Vec::from_iter(patches),
-            Vec::from_iter(below(ALL).map(|module| &module.recipe))
+            Vec::from_iter(below(ALL).map(|module| &module.recipe).chain(of_stack(ALL).map(|own| &own.1)))
         ]);
         let licenses = recipe.license.iter().filter(|entry| self.graph.applies(index, entry).unwrap_or(false));
         Ok(Module {
@@ -156,18 +170,7 @@ impl<'a> Installer<'a> {
         for &index in self.modules.keys() {
             indexes.extend(self.current(index)?.is_none().then_some(index));
         }
-        let (engine, options, mut wanted) = (&*self.repository.engine, self.options, Vec::new());
-        if !indexes.is_empty() {
-            let sandbox = Sandbox::started(&self.repository.engine)?;
-            let call = Call { sandbox: &sandbox, graph: &self.graph, building: None, messages: Messages::Keep(None) };
-            let addresses: Vec<Addresses> =
-                call.run(&self.repository.roots, json!({"task": "addresses", "indexes": indexes}))?;
-            wanted = indexes
-                .iter()
-                .zip(addresses)
-                .map(|(&index, addresses)| self.wanted(index, addresses))
-                .collect::<Result<_>>()?;
-        }
+        let (engine, options, wanted) = (&*self.repository.engine, self.options, self.all_wanted(&indexes)?);
         let fetch = |all: Vec<Option<Wanted>>| {
             all.into_iter().map(|one| one.map(|one| one.fetch(engine, options)).transpose()).collect::<Result<Vec<_>>>()
         };
@@ -183,6 +186,17 @@ impl<'a> Installer<'a> {
             );
         }
         Ok(done)
+    }
+
+    pub(super) fn all_wanted(&self, indexes: &[usize]) -> Result<Vec<Vec<Option<Wanted>>>> {
+        if indexes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sandbox = Sandbox::started(&self.repository.engine)?;
+        let call = Call { sandbox: &sandbox, graph: &self.graph, building: None, messages: Messages::Keep(None) };
+        let addresses: Vec<Addresses> =
+            call.run(&self.repository.roots, json!({"task": "addresses", "indexes": indexes}))?;
+        indexes.iter().zip(addresses).map(|(&index, addresses)| self.wanted(index, addresses)).collect()
     }
 
     /// Its source, then each resource, then each patch. `None` stands for one that needs no fetching.
@@ -275,12 +289,12 @@ impl<'a> Installer<'a> {
             if installs {
                 self.tree.write_modulefile(&old.id)?;
             }
-            return Ok(Built::in_tree(self.tree, old, None, Vec::new(), false));
+            return Ok(Built::new(old, prefix, [self.tree.modulefile(&module.id)], None, Vec::new(), false));
         }
         let is_another = read_node(prefix).is_some_and(|old| old.hash != node.hash);
         let fetched = fetched
             .filter(|_| !is_another)
-            .ok_or_else(|| failed!("another hoist has just changed {}", module.id).help("run this again"))?;
+            .ok_or_else(|| failed!("{CHANGED_MEANWHILE} {}", module.id).help("run this again"))?;
         self.tree.check_free(&module.id, &module.cpu)?;
         let sandbox = Sandbox::started(engine)?;
         let request = self.stage(index, &sandbox, &fetched)?;
@@ -299,6 +313,15 @@ impl<'a> Installer<'a> {
                     elsewhere.chain([prefix.as_path()]).for_each(|path| sandbox.share(path, false));
                 }
             }
+        }
+        // A module of the stack may lead into others.
+        if !self.options.stack.is_empty() {
+            self.tree
+                .installed()?
+                .iter()
+                .map(|other| self.tree.prefix(&other.id, &other.cpu))
+                .filter(|other| read_node(other).is_none() && other != prefix)
+                .for_each(|other| sandbox.share(&other, false));
         }
         let log = engine.cache.directory(Bucket::Logs).join(format!(
             "{}-{}-{}.log",
@@ -354,7 +377,8 @@ impl<'a> Installer<'a> {
         } else {
             Some((stage, sandbox))
         };
-        Ok(Built::in_tree(self.tree, module, held, origins, true))
+        let modulefile = self.tree.modulefile(&module.id);
+        Ok(Built::new(module, prefix, [modulefile], held, origins, true))
     }
 
     /// The nodes that users of the roots need.

@@ -74,6 +74,24 @@ impl Preferences {
         Ok(all)
     }
 
+    /// Offers a module of the same stack for a package, ahead of the site's other externals.
+    pub fn add_external(&mut self, text: &str, version: &str, prefix: &Path) -> Result<()> {
+        let wish = Spec::new(text)?.root;
+        // A compiler is more than a prefix, and only packages.yaml can say the rest.
+        if super::host::compiler_name(&wish.name).is_some() {
+            return Ok(());
+        }
+        let version = wish.versions.single().cloned().map_or_else(|| Version::new(version), Ok)?;
+        let external = External { wish, version, prefix: prefix.into(), compilers: BTreeMap::new(), location: None };
+        self.entries.entry(external.wish.name.clone()).or_default().externals.insert(0, external);
+        Ok(())
+    }
+
+    /// Makes a version the first choice for its package.
+    pub fn prefer(&mut self, name: &str, version: &str) {
+        self.entries.entry(name.into()).or_default().versions.splice(..0, Versions::new(&format!("={version}")));
+    }
+
     fn add(&mut self, name: &str, node: &Node) -> Result<()> {
         const KEYS: [&str; 11] = [
             "externals",

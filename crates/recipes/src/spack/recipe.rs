@@ -47,6 +47,12 @@ pub struct Source {
     pub other: Option<String>,
 }
 
+impl Source {
+    pub fn revision(&self) -> &str {
+        [&self.commit, &self.tag, &self.branch].into_iter().flatten().next().map_or("HEAD", String::as_str)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Release {
     pub name: Version,

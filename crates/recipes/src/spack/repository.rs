@@ -42,6 +42,12 @@ fn subdirectories(directory: &Path) -> Vec<PathBuf> {
     found
 }
 
+fn repositories(directory: &Path) -> Vec<PathBuf> {
+    let inside = ["repos/spack_repo", "spack_repo", ""].map(|path| subdirectories(&directory.join(path)));
+    let found = inside.into_iter().flatten().chain([directory.into()]).filter(|path| path.join("repo.yaml").exists());
+    found.filter(|path| path.parent().is_some_and(|root| root.ends_with("spack_repo"))).collect()
+}
+
 impl Repository {
     pub fn open(engine: &Arc<Engine>, directories: &[PathBuf], cpu: &str) -> Result<Self> {
         let remedy =
@@ -52,11 +58,13 @@ impl Repository {
         let (mut roots, mut places) = (Vec::new(), BTreeMap::new());
         for given in directories {
             let directory = fs_err::canonicalize(given).map_err(|error| Error::from(error).in_input())?;
-            let inside = ["repos/spack_repo", "spack_repo", ""].map(|path| subdirectories(&directory.join(path)));
-            let found = inside.into_iter().flatten().chain([directory]).filter(|path| path.join("repo.yaml").exists());
-            let found =
-                Vec::from_iter(found.filter(|path| path.parent().is_some_and(|root| root.ends_with("spack_repo"))));
-            if found.is_empty() {
+            let found = repositories(&directory);
+            // --recipes names trees of blocks too.
+            if found.is_empty()
+                && directories
+                    .iter()
+                    .all(|other| fs_err::canonicalize(other).is_ok_and(|other| repositories(&other).is_empty()))
+            {
                 return Err(bad_input!("{} holds no Spack repository of version 2", given.display()).help(remedy));
             }
             roots.extend(found.iter().filter_map(|path| path.parent()).map(Path::to_owned));
@@ -73,6 +81,15 @@ impl Repository {
         Ok(Self { engine: engine.clone(), cpu: cpu.into(), roots, places, salt, recipes, hashes, known, may_provide })
     }
 
+    /// Changes when a recipe is added to one of these repositories, or removed.
+    pub fn stamp(directories: &[PathBuf]) -> String {
+        let lists = directories.iter().flat_map(|directory| repositories(directory)).map(|path| path.join("packages"));
+        format!(
+            "{:?}",
+            Vec::from_iter(lists.map(|path| (fs_err::metadata(&path).and_then(|found| found.modified()).ok(), path)))
+        )
+    }
+
     pub(super) fn directory(&self, name: &str) -> Option<&Path> {
         self.places.get(name).map(PathBuf::as_path)
     }
@@ -82,6 +99,15 @@ impl Repository {
         let text = || fs_err::read(self.directory(name)?.join("package.py")).ok();
         let is_real = || text().is_some_and(|text| memmem::find(&text, b"\n    virtual = True").is_none());
         *self.known.borrow_mut().entry(name.into()).or_insert_with(is_real)
+    }
+
+    /// Lets an external do without a recipe, unless its name is a virtual package's.
+    pub(super) fn assume(&self, name: &str) -> Result<()> {
+        if !self.has(name) && self.providers(name)?.is_empty() {
+            self.known.borrow_mut().insert(name.into(), true);
+            self.recipes.borrow_mut().insert(name.into(), Ok(Rc::default()));
+        }
+        Ok(())
     }
 
     pub(super) fn unknown(&self, name: &str) -> Error {

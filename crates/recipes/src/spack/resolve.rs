@@ -47,6 +47,9 @@ pub fn resolve(
             bad_input!("the spec `{text}` names no package").help("start it with a name, as in spack:libfabric+cuda")
         );
     }
+    let libraries =
+        preferences.entries.iter().filter(|pair| pair.1.externals.iter().any(|own| own.compilers.is_empty()));
+    libraries.map(|pair| pair.0).try_for_each(|name| repository.assume(name))?;
     let (allows_deprecated, provisions, providers, open_values, has_new_values) = Default::default();
     let resolver = Resolver {
         compilers: choose_compilers(preferences, &spec)?,

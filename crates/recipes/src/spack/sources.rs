@@ -39,10 +39,30 @@ fn checksum(hex: &str) -> Result<Checksum> {
 }
 
 impl Wanted {
+    fn url(&self) -> &str {
+        self.urls.first().or(self.source.git.as_ref()).map_or("", String::as_str)
+    }
+
+    pub fn file_name(&self) -> String {
+        paths::file_name(self.url().split(['?', '#']).next().unwrap_or_default().trim_end_matches("/download"))
+            .to_owned()
+    }
+
+    /// Its paths in a Spack mirror.
+    pub fn places(&self) -> Vec<String> {
+        let (file, stated) = (self.file_name(), self.source.checksum.as_deref().and_then(Checksum::parse));
+        let ending = file
+            .rfind(".tar.")
+            .or(file.rfind('.'))
+            .filter(|_| !self.urls.is_empty())
+            .map_or(".tar.gz", |at| &file[at..]);
+        let by_sum = stated.iter().map(|sum| format!("_source-cache/archive/{}/{}", &sum.hex[..2], sum.hex));
+        let bare = by_sum.clone().filter(|_| !self.source.expand);
+        by_sum.chain([self.in_mirror.clone()]).map(|path| path + ending).chain(bare).collect()
+    }
+
     pub fn fetch(self, engine: &Engine, options: &Options) -> Result<Fetched> {
-        let url = self.urls.first().or(self.source.git.as_ref()).map_or("", String::as_str);
-        let file =
-            paths::file_name(url.split(['?', '#']).next().unwrap_or_default().trim_end_matches("/download")).to_owned();
+        let (url, file) = (self.url(), self.file_name());
         let sha256 = self.source.checksum.clone().filter(|hex| hex.len() == 64);
         let path = self.find(engine, options, &file).map_err(|error| error.at(&self.location))?;
         Ok(Fetched { path, origin: Origin { file, url: Some(redact(url)), sha256 }, wanted: self })
@@ -50,11 +70,7 @@ impl Wanted {
 
     fn find(&self, engine: &Engine, options: &Options, file: &str) -> Result<Option<PathBuf>> {
         let stated = self.source.checksum.as_deref().map(checksum).transpose()?;
-        let ending = file.rfind(".tar.").or(file.rfind('.')).map_or(".tar.gz", |at| &file[at..]);
-        let ending = if self.urls.is_empty() { ".tar.gz" } else { ending };
-        let by_sum = stated.iter().map(|sum| format!("_source-cache/archive/{}/{}", &sum.hex[..2], sum.hex));
-        let bare = by_sum.clone().filter(|_| !self.source.expand);
-        let in_mirror = Vec::from_iter(by_sum.chain([self.in_mirror.clone()]).map(|path| path + ending).chain(bare));
+        let in_mirror = self.places();
         let names = || in_mirror.iter().map(String::as_str).chain([file]);
         let mut local = options.sources.iter().flat_map(|directory| names().map(|name| directory.join(name)));
         if let Some(path) = local.find(|path| path.is_file() && !engine.sandbox.is_secret(path)) {
@@ -82,7 +98,9 @@ impl Fetched {
     pub fn lay_out(&self, engine: &Engine, into: &Path) -> Result<Option<PathBuf>> {
         let (staged, name) = (into.with_extension("unpacked"), &self.origin.file);
         let Some(path) = &self.path else {
-            return check_out(&self.wanted.source, into).map(|()| Some(name.trim_end_matches(".git").into()));
+            let source = &self.wanted.source;
+            return check_out(self.wanted.url(), source.revision(), source.submodules, into)
+                .map(|()| Some(name.trim_end_matches(".git").into()));
         };
         let expands = self.wanted.source.expand && !name.ends_with(".whl");
         if !expands || engine.unpack(path, name, &staged, None)?.is_none() {
@@ -143,16 +161,14 @@ impl Fetched {
     }
 }
 
-fn check_out(source: &Source, into: &Path) -> Result<()> {
-    let (url, directory) = (source.git.as_deref().unwrap_or_default(), into.to_string_lossy());
-    let wanted =
-        [&source.commit, &source.tag, &source.branch].into_iter().flatten().next().map_or("HEAD", String::as_str);
+pub fn check_out(url: &str, wanted: &str, has_submodules: bool, into: &Path) -> Result<()> {
+    let directory = into.to_string_lossy();
     let steps: [&[&str]; 3] = [
         &["clone", "--quiet", "--no-checkout", "--", url, &directory],
         &["-C", &directory, "checkout", "--quiet", wanted.trim_start_matches('-'), "--"],
         &["-C", &directory, "submodule", "update", "--quiet", "--init", "--recursive"],
     ];
-    steps[..2 + usize::from(source.submodules)].iter().try_for_each(|arguments| {
+    steps[..2 + usize::from(has_submodules)].iter().try_for_each(|arguments| {
         let problem = |said: Option<String>| said.unwrap_or("git is not installed".into()).replace(url, &redact(url));
         host::output("git", arguments)
             .map(drop)

@@ -14,11 +14,13 @@ const DATABASE_FILES: [&str; 3] = ["rpmdb.sqlite", "Packages.db", "Packages"];
 
 impl Recipe {
     /// Gives the error for the dependencies that are not met, apart from one in finding out.
+    /// `met` has those that other packages of the stack meet.
     /// `only_generated` limits the list, on a host that cannot check, to those of `%generate_buildrequires`.
-    pub fn unmet_build_dependencies(&self, only_generated: bool) -> Result<Option<Error>> {
+    pub fn unmet_build_dependencies(&self, only_generated: bool, met: &[String]) -> Result<Option<Error>> {
         let mut wanted: Vec<_> =
             self.spec.build_dependencies.iter().filter(|item| !item.sense.contains(Sense::RPMLIB)).collect();
         wanted.retain(|item| !only_generated || item.sense.contains(Sense::FOUND_REQUIREMENT));
+        wanted.retain(|item| item.relation != Relation::Requires || !met.contains(&item.to_string()));
         wanted.sort();
         wanted.dedup();
         if wanted.is_empty() {

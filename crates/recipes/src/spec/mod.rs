@@ -13,6 +13,7 @@ mod files;
 mod generators;
 mod host;
 mod host_config;
+mod outline;
 mod root_guard;
 mod source_package;
 mod sources;
@@ -119,6 +120,10 @@ impl Request {
         }
         if self.is_native() {
             macros.set_literal("_buildshell", host.shell_program);
+            // The wrapper that shares the cores is found by its name.
+            if purpose == Purpose::Build && engine.sandbox.budget.is_some() {
+                macros.set_literal("__make", "make");
+            }
         }
         self.settings.iter().try_for_each(|setting| setting.apply(&macros))?;
         if self.is_native() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hoist_engine::modules::ModuleTree;
-use hoist_model::{ErrorKind, Result, bad_input};
+use hoist_model::{ErrorKind, Result};
 use hoist_recipes::block::{Block, Build, Builder, Destination, Options, Refresh, Stage};
 use hoist_recipes::modules::Overlays;
 
@@ -16,11 +16,7 @@ impl Run<'_> {
         let (arguments, engine) = (self.arguments, self.engine.clone());
         let installs = targets.iter().any(|target| target.wants(Format::Module));
         let tree = self.tree_of_prefixes(installs)?;
-        let selection = arguments.blocks.selection(&self.arches, &arguments.reading)?;
-        if !arguments.dry_run && selection.cpu != std::env::consts::ARCH {
-            return Err(bad_input!("a block is built on the CPU that it is for")
-                .help(format!("run this on a {} machine, with the same tree", selection.cpu)));
-        }
+        let selection = self.selection("a block")?;
         let block = Block::read(&input.path, None, None, &engine.reporter)?;
         let plan = block.plan(&input.versions, &selection, &engine.reporter)?;
         plan.skipped.iter().for_each(|skipped| {

@@ -37,11 +37,7 @@ impl Run<'_> {
                 .try_for_each(|target| self.write_packages(&outlines, target, &target.formats, &lineage, &[]));
         }
         let given = naming.overrides(&[])?;
-        let beside = input.url.as_ref().map(|url| {
-            let (address, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
-            format!("{}/{}", paths::parent(address), query.split('#').next().unwrap_or_default())
-        });
-        let base = naming.base_url.clone().or(beside).unwrap_or_else(|| manifest.usual_address());
+        let base = naming.base_of(input, &manifest);
         let mut directories = self.arguments.reading.sources.clone();
         directories.extend(input.url.is_none().then(|| input.path.with_file_name("")));
         let files = manifest::obtain_all(&self.engine, &items, &base, &directories)?;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use hoist_engine::image::{Base, Contents, SearchPaths};
-use hoist_engine::modules::ModuleTree;
+
 use hoist_model::{Codec, Compression, Distribution, Field, ModuleName, Package, Result, bad_input};
 use hoist_recipes::download::{Download, module_name};
+use hoist_recipes::outline::ModuleOutline;
 use hoist_recipes::prefix::Prefix;
 
 use super::outputs::{Output, Staged};
@@ -121,7 +122,7 @@ impl Run<'_> {
         if gathered.modules.is_empty() {
             return Ok(());
         }
-        let tree = self.module_tree()?;
+        let tree = self.arguments.module_tree(self.site)?;
         let mut products = BTreeMap::<_, Vec<_>>::new();
         for (index, part) in gathered.modules.iter().enumerate() {
             let alone = if part.lineage.product.is_some() { (part.lineage.input, 0) } else { (usize::MAX, index) };
@@ -136,10 +137,31 @@ impl Run<'_> {
             prefixes.push((merge(&parts, &id, &tree.prefix(&id, &cpu).to_string_lossy())?, joined(&parts)));
         }
         let mut known = tree.installed()?;
+        // What a recipe built does not list its libraries.
+        for module in known.iter_mut().filter(|module| module.provides.is_empty()) {
+            let inside = ["lib", "lib64"]
+                .into_iter()
+                .flat_map(|name| fs_err::read_dir(tree.prefix(&module.id, &module.cpu).join(name)))
+                .flatten()
+                .flatten();
+            let is_supplied = self
+                .supplies
+                .modules
+                .iter()
+                .any(|own| (&own.name, &own.version) == (&module.id.name, &module.id.version));
+            module.provides =
+                inside.filter_map(|entry| entry.file_name().into_string().ok()).filter(|_| is_supplied).collect();
+        }
         known.retain(|old| prefixes.iter().all(|(new, _)| (&new.module.id, &new.module.cpu) != (&old.id, &old.cpu)));
         known.extend(prefixes.iter().map(|(prefix, _)| prefix.module.clone()));
         for (prefix, lineage) in prefixes {
             let module = self.with_needs(&prefix, &known)?;
+            if let Some(outline) = &mut self.outline {
+                outline.modules.push(ModuleOutline {
+                    needs: prefix.needs.iter().cloned().collect(),
+                    ..ModuleOutline::of(prefix.module.clone())
+                });
+            }
             let staged = (!self.arguments.dry_run)
                 .then(|| tree.stage_files(&module, &prefix.tree, &self.engine.reporter))
                 .transpose()?;
@@ -151,11 +173,6 @@ impl Run<'_> {
             self.outputs.push(Output { size, ..Output::of_module(&tree, module, staged, lineage) });
         }
         Ok(())
-    }
-
-    pub(super) fn module_tree(&self) -> Result<ModuleTree> {
-        let usual = self.site.tree.is_none().then(|| self.arguments.output.join("modules"));
-        self.site.tree(self.arguments.writing.tree.as_deref().or(usual.as_deref()))
     }
 
     /// Adds the modules that the user named, and those of the tree that hold its libraries.

@@ -10,23 +10,27 @@ mod packages;
 mod prefixes;
 mod spack;
 mod specs;
+mod stack;
+mod supplies;
 
 use std::sync::Arc;
 use std::time::Instant;
 
+use hoist_engine::Engine;
 use hoist_engine::scratch::MadeFiles;
-use hoist_engine::{Engine, fetch};
 use hoist_gpu::knowledge::Knowledge;
 use hoist_gpu::suggest::Suggestion;
 use hoist_model::{Compression, Distribution, Error, Origin, Result, bad_input};
 use hoist_recipes::Distributions;
-use hoist_recipes::spec::{Build, canonical_arch};
+use hoist_recipes::spec::Build;
 
 use self::arguments::Format;
 pub use self::arguments::{Arguments, Blocks, Naming};
 use self::gathered::Gathered;
-use self::nodes::NodeCheck;
-use self::outputs::Output;
+use self::nodes::{NodeCheck, Verdict};
+use self::outputs::{Output, Report};
+pub use self::stack::{ENTRY_POINT, Entry, Partition, hash_of, run_job};
+use self::supplies::{Supplied, Supplies};
 use super::input::{Input, Kind};
 use crate::cli::Shared;
 use crate::console::{Console, Style};
@@ -46,7 +50,7 @@ impl Target {
 }
 
 /// What the outputs of one input have in common.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 struct Lineage {
     /// Which input it is.
     input: usize,
@@ -74,69 +78,78 @@ struct Run<'a> {
     open_blocks: Vec<hoist_recipes::prefix::Built>,
     /// Those that stop one version of a block, and no other.
     problems: Vec<Error>,
+    supplies: Supplies,
+    open_supplies: Vec<Supplied>,
+    /// Where a dry run notes what it finds, for a stack's plan.
+    outline: Option<hoist_recipes::outline::Outline>,
 }
 
-pub fn run(arguments: &Arguments, shared: &Shared) -> Result<()> {
+pub fn run(arguments: Arguments, shared: &Shared) -> Result<()> {
     let (started, site) = (Instant::now(), Site::read(shared.site.as_deref())?);
-    let distributions = Distributions::with(site.distributions.clone())?;
-    let listed = arguments.distributions.iter().map(|name| distributions.get(name)).collect::<Result<Vec<_>>>()?;
-    let arches = arguments.arch.iter().map(|arch| canonical_arch(arch).map(String::from)).collect::<Result<_>>()?;
-    arguments.reading.sources.iter().try_for_each(|directory| setup::existing(directory).map(drop))?;
+    let arguments = &arguments.settled(&site)?;
+    arguments.listed(&Distributions::with(site.distributions.clone())?)?;
     let console = Console::new(match (shared.quiet, arguments.verbose) {
         (true, _) => Style::Quiet,
         (_, true) => Style::Lines,
         _ => Style::Progress,
     });
-    let fetch = fetch::Policy {
-        offline: arguments.offline,
-        record: Some(setup::checksum_record()?),
-        accept_changed: arguments.accept_changed,
-    };
+    if arguments.is_stack() {
+        return stack::run(arguments, shared, &site, console.reporter());
+    }
+    let fetch = arguments.fetch_policy()?;
     let signing = Some(&arguments.signing).filter(|_| !arguments.dry_run);
     let engine = setup::engine(shared, &arguments.reading.confining, &site, signing, fetch, console.reporter())?;
-    let (outputs, suggestions, tables, mut problems) = setup::while_building(&engine, || {
-        let mut run = Run {
+    let (outputs, suggestions, verdicts, mut problems) = setup::while_building(&engine, || {
+        let mut run = Run::new(arguments, &site, &engine)?;
+        run.build_all()?;
+        Ok((run.outputs, run.suggestions, run.nodes.finish(&run.knowledge, &site), run.problems))
+    })?;
+    let outputs = &outputs::publish(outputs, arguments)?;
+    let (sbom, suggestions) =
+        (outputs::write_bill(outputs, arguments)?, suggestions.iter().map(|own| serde_json::json!(own)).collect());
+    let seconds = console.phase_times();
+    Report { outputs, built: outputs, sbom, suggestions, verdicts: &verdicts, seconds, jobs: None }
+        .print(started, shared)?;
+    if let Some(last) = problems.pop() {
+        problems.iter().for_each(|error| anstream::eprintln!("{}", crate::diagnostics::render_error(error)));
+        return Err(last);
+    }
+    Verdict::outcome(&verdicts)
+}
+
+impl<'a> Run<'a> {
+    fn new(arguments: &'a Arguments, site: &'a Site, engine: &Arc<Engine>) -> Result<Self> {
+        Ok(Self {
             arguments,
-            site: &site,
+            site,
             engine: engine.clone(),
             knowledge: site.knowledge(),
-            distributions,
-            arches,
+            distributions: Distributions::with(site.distributions.clone())?,
+            arches: arguments.arch.clone(),
             made: engine.cache.made_files(),
             outputs: Vec::new(),
             suggestions: Vec::new(),
-            nodes: NodeCheck::new(&arguments.node, &site)?,
+            nodes: NodeCheck::new(&arguments.node, site)?,
             gathered: Gathered::default(),
             open_builds: Vec::new(),
             open_imports: Vec::new(),
             open_blocks: Vec::new(),
             problems: Vec::new(),
-        };
-        run.build_all(&listed)?;
-        let tables = run.nodes.finish(&run.knowledge, &site);
-        Ok((run.outputs, run.suggestions, tables, run.problems))
-    })?;
-    let published = outputs::publish(outputs, arguments)?;
-    outputs::report(&published, &suggestions, &tables, &console, started, shared)?;
-    if let Some(last) = problems.pop() {
-        problems.iter().for_each(|error| anstream::eprintln!("{}", crate::diagnostics::render_error(error)));
-        return Err(last);
+            supplies: Supplies::default(),
+            open_supplies: Vec::new(),
+            outline: None,
+        })
     }
-    tables.iter().try_for_each(|table| table.outcome()).map_err(|error| {
-        error.help("all is written; to accept this, add a waiver to the site file, or name the classes that matter with --node")
-    })
-}
 
-impl Run<'_> {
-    fn build_all(&mut self, listed: &[Distribution]) -> Result<()> {
-        let Arguments { inputs, reading, naming, writing, to, .. } = self.arguments;
+    fn build_all(&mut self) -> Result<()> {
+        let Arguments { inputs, reading, naming, to, .. } = self.arguments;
         let inputs = inputs
             .iter()
             .map(|given| Input::open(&self.engine, given, &reading.sources))
             .collect::<Result<Vec<_>>>()?;
-        let usual = if writing.tree.is_some() { Format::Module } else { Format::Rpm };
-        let [targets, for_blocks] = [usual, Format::Module]
-            .map(|usual| targets(listed, if to.is_empty() { std::slice::from_ref(&usual) } else { to }));
+        let listed = self.arguments.listed(&self.distributions)?;
+        let [targets, for_blocks] =
+            [Kind::Spec, Kind::Block].map(|kind| targets(&listed, &self.arguments.formats(kind)));
         if naming.name.is_some() && inputs.len() > 1 {
             return Err(bad_input!("--name would give several inputs one name")
                 .help("to make one module or image of them, use --merge NAME"));

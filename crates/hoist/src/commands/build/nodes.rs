@@ -18,7 +18,26 @@ pub struct NodeCheck {
     stacks: BTreeMap<(String, String), (Vec<Column>, Stack)>,
 }
 
+/// A table, as a build reports it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Verdict {
+    pub text: String,
+    pub json: serde_json::Value,
+    pub failure: Option<hoist_model::Error>,
+}
+
+impl Verdict {
+    pub fn outcome(all: &[Self]) -> Result<()> {
+        let remedy = "all is written; to accept this, add a waiver to the site file, or name the classes that matter with --node";
+        all.iter().find_map(|verdict| verdict.failure.clone()).map_or(Ok(()), |error| Err(error.help(remedy)))
+    }
+}
+
 impl NodeCheck {
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
     pub fn new(given: &[String], site: &Site) -> Result<Self> {
         Ok(Self {
             columns: if given == ["none"] { Vec::new() } else { columns(given, site)? },
@@ -54,7 +73,7 @@ impl NodeCheck {
         stack.add(packages.iter().map(member).collect(), knowledge)
     }
 
-    pub fn finish(self, knowledge: &Knowledge, site: &Site) -> Vec<Table> {
+    pub fn finish(self, knowledge: &Knowledge, site: &Site) -> Vec<Verdict> {
         let judge = |(columns, stack): (Vec<Column>, Stack)| {
             let nodes: Vec<_> = columns.iter().map(|column| column.node.clone()).collect();
             Table {
@@ -62,6 +81,9 @@ impl NodeCheck {
                 columns,
             }
         };
-        self.stacks.into_values().map(judge).filter(|table| !table.rows.is_empty()).collect()
+        let tables = self.stacks.into_values().map(judge).filter(|table| !table.rows.is_empty());
+        tables
+            .map(|table| Verdict { text: table.text(Some(0)), json: table.json(), failure: table.outcome().err() })
+            .collect()
     }
 }

@@ -16,7 +16,7 @@ use super::{Format, Lineage, Run, Target};
 const SMALL_DEBS: u64 = 16 << 20;
 const GZIP: Compression = Compression { codec: Codec::Gzip, level: 6 };
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     pub(super) fn apply_defaults(&mut self, packages: &mut [Package], distribution: &Distribution) -> Result<()> {
         self.check_platform(packages, distribution)?;
         self.settle_dependencies(packages)
@@ -68,6 +68,13 @@ impl Run<'_> {
         lineage: &Lineage,
         search_paths: &[(String, String)],
     ) -> Result<()> {
+        if let Some(outline) = &mut self.outline {
+            let label = format!("{} {}", target.distribution.name, target.distribution.is_debian());
+            outline
+                .packages
+                .extend(packages.iter().map(|package| hoist_recipes::outline::PackageOutline::of(package, &label)));
+            return Ok(());
+        }
         let named;
         let packages = match self.arguments.writing.maintainer.as_ref().or(self.site.maintainer.as_ref()) {
             None => packages,
@@ -117,10 +124,15 @@ impl Run<'_> {
 
     pub(super) fn write_rpms(&mut self, packages: &[Package], target: &Target, lineage: &Lineage) -> Result<()> {
         let (engine, settings) = (self.engine.clone(), RpmSettings::new(self.compression(&target.distribution)));
-        let directory = &self.arguments.output;
+        let directory = self.directory_of(packages, Format::Rpm);
         self.add(packages, Format::Rpm, target, lineage, rpm::file_name, || {
             engine.stage_rpms(packages, directory, settings)
         })
+    }
+
+    fn directory_of(&self, packages: &[Package], format: Format) -> &'a Path {
+        let is_binary_rpm = format == Format::Rpm && packages.iter().all(|package| package.source.is_none());
+        self.arguments.private_rpms.as_ref().filter(|_| is_binary_rpm).unwrap_or(&self.arguments.output)
     }
 
     /// dpkg's own records count only where the build ran on a system like the target.
@@ -141,6 +153,7 @@ impl Run<'_> {
         stage: impl FnOnce() -> Result<Vec<FinishedFile>>,
     ) -> Result<()> {
         let mut files = if self.arguments.dry_run || packages.is_empty() { Vec::new() } else { stage()? }.into_iter();
+        let directory = self.directory_of(packages, format);
         self.outputs.extend(packages.iter().map(|package| Output {
             name: package.name.clone(),
             version: package.version.clone(),
@@ -149,7 +162,7 @@ impl Run<'_> {
             format,
             distribution: target.distribution.name.clone(),
             lineage: lineage.clone(),
-            path: self.arguments.output.join(file_name(package)),
+            path: directory.join(file_name(package)),
             size: None,
             staged: files.next().map(Staged::File),
         }));

@@ -18,7 +18,16 @@ const PACKAGED_TREE: &str = "/opt/modules";
 impl Run<'_> {
     pub(super) fn tree_of_prefixes(&self, installs: bool) -> Result<ModuleTree> {
         let has_tree = installs || self.arguments.writing.tree.is_some() || self.site.tree.is_some();
-        if has_tree { self.module_tree() } else { ModuleTree::at(PACKAGED_TREE.as_ref()) }
+        if has_tree { self.arguments.module_tree(self.site) } else { ModuleTree::at(PACKAGED_TREE.as_ref()) }
+    }
+
+    pub(super) fn selection(&self, what: &str) -> Result<hoist_recipes::block::Selection> {
+        let selection = self.arguments.blocks.selection(&self.arches, &self.arguments.reading)?;
+        if !self.arguments.dry_run && selection.cpu != std::env::consts::ARCH {
+            return Err(hoist_model::bad_input!("{what} is built on the CPU that it is for")
+                .help(format!("run this on a {} machine, with the same tree, or pass --slurm", selection.cpu)));
+        }
+        Ok(selection)
     }
 
     /// For a dry run.

@@ -1,33 +1,25 @@
 //! Builds Spack specs and lock files.
 
-use hoist_model::{Result, bad_input};
-use hoist_recipes::spack::{Installer, Options};
+use hoist_model::Result;
+use hoist_recipes::spack::{CHANGED_MEANWHILE, Installer, Repository};
 
 use super::outputs::Output;
 use super::{Format, Lineage, Run, Target};
 use crate::commands::input::Input;
 use crate::commands::show_spack;
-use crate::setup;
 
 impl Run<'_> {
     pub(super) fn build_spack(&mut self, index: usize, input: &Input, targets: &[Target]) -> Result<()> {
         let (arguments, engine) = (self.arguments, self.engine.clone());
         let installs = targets.iter().any(|target| target.wants(Format::Module));
         let tree = self.tree_of_prefixes(installs)?;
-        let cpu = arguments.blocks.selection(&self.arches, &arguments.reading)?.cpu;
-        if !arguments.dry_run && cpu != std::env::consts::ARCH {
-            return Err(bad_input!("a Spack package is built on the CPU that it is for")
-                .help(format!("run this on a {cpu} machine, with the same tree")));
-        }
-        let (repository, graph) = show_spack::resolve(&engine, input, &arguments.blocks, &cpu, Some(&tree))?;
-        let options = Options {
-            sources: arguments.reading.sources.iter().map(|path| setup::existing(path)).collect::<Result<_>>()?,
-            mirrors: arguments.blocks.mirror.clone(),
-            force: arguments.blocks.force,
-            shows_output: arguments.verbose,
-            installs,
+        let cpu = self.selection("a Spack package")?.cpu;
+        let (repository, graph) = match self.supplies.graph.clone() {
+            Some(graph) => (Repository::open(&engine, &arguments.blocks.recipes, &cpu)?, graph),
+            None => show_spack::resolve(&engine, input, &arguments.blocks, &cpu, Some(&tree))?,
         };
-        let installer = Installer::new(&repository, &tree, &options, graph)?;
+        let options = arguments.spack_options(installs, self.supplies.externals.clone())?;
+        let mut installer = Installer::new(&repository, &tree, &options, graph.clone())?;
         let (lineage, delivered) = (Lineage { input: index, ..Lineage::default() }, installer.delivered());
         if arguments.dry_run {
             for (node, module) in &installer.modules {
@@ -37,7 +29,15 @@ impl Run<'_> {
             }
             return Ok(());
         }
-        for (node, built) in installer.install()? {
+        let mut installed = installer.install();
+        // Another build may have taken a name that was free, and this one then needs another.
+        for _ in 0..graph.nodes.len() {
+            if installed.as_ref().is_err_and(|error| error.message.starts_with(CHANGED_MEANWHILE)) {
+                installer = Installer::new(&repository, &tree, &options, graph.clone())?;
+                installed = installer.install();
+            }
+        }
+        for (node, built) in installed? {
             if !built.is_new && installer.graph.roots.contains(&node) {
                 engine.reporter.note(&format!("{} is already installed", built.module.id));
             }

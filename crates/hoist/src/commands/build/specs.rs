@@ -15,10 +15,13 @@ impl Run<'_> {
         let arches: Vec<_> =
             self.arches.iter().cloned().map(Some).chain(self.arches.is_empty().then_some(None)).collect();
         for arch in arches {
-            let request =
+            let mut request =
                 input::request(&self.arguments.reading, &self.distributions, &target.distribution, arch.as_deref())?;
+            let supplied = self.supplied(&target.distribution, arch.as_deref().unwrap_or(std::env::consts::ARCH))?;
+            request.settings.splice(..0, supplied.settings.iter().cloned());
             let purpose = if self.arguments.dry_run { Purpose::Query } else { Purpose::Build };
-            let recipe = Recipe::read(&self.engine, &input.path, &Request { output, ..request }, purpose)?;
+            let recipe = Recipe::read(&supplied.engine, &input.path, &Request { output, ..request }, purpose)?;
+            self.open_supplies.push(supplied);
             recipe.check_buildable()?;
             self.build_recipe(recipe, Lineage { input: index, ..Lineage::default() }, target)?;
         }
@@ -69,7 +72,7 @@ impl Run<'_> {
     fn run_steps(&self, build: &mut Build, compression: Compression) -> Result<()> {
         let check_needs = |build: &Build, only_generated| match self.arguments.nodeps {
             true => Ok(()),
-            false => build.recipe.unmet_build_dependencies(only_generated)?.map_or(Ok(()), Err),
+            false => build.recipe.unmet_build_dependencies(only_generated, &self.supplies.met)?.map_or(Ok(()), Err),
         };
         check_needs(build, false)?;
         build.make_directories()?;

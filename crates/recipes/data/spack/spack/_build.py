@@ -166,6 +166,8 @@ def build(spec: Spec) -> list[tuple[str, str, str, str]]:
     build_environment(spec).apply_modifications()
     own_changes = EnvironmentModifications()
     builder.setup_build_environment(own_changes)
+    if "HOIST_SHARING" in os.environ:
+        own_changes.prepend_path("PATH", os.environ["HOIST_SHARING"])
     own_changes.apply_modifications()
     for patch in request["patches"]:
         options = ["-s", "--batch", "-p", patch["level"], "-i", patch["path"], "-d", patch["directory"]]

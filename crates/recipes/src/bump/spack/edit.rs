@@ -324,7 +324,7 @@ impl<'a> Cloner<'a> {
             .filter(|pair| syntax.callee(pair.1) == Some("depends_on"));
         let (spec, call, when) = calls
             .filter_map(|(spec, call)| Some((spec, call, syntax.keyword(call, "when")?.child_by_field_name("value")?)))
-            .last()?;
+            .next_back()?;
         let edits =
             vec![spec.change_to(&format!("cuda@{major}"), syntax.text), (when.byte_range(), format!("\"@{version}\""))];
         let in_class = members(call).find(|member| {

@@ -80,7 +80,7 @@ impl Sources {
         Ok(path)
     }
 
-    fn checksum(&self, name: &str) -> Result<Option<&Checksum>> {
+    pub fn checksum(&self, name: &str) -> Result<Option<&Checksum>> {
         Ok(self.checksums.get_or_init(|| checksums::beside(&self.spec)).as_ref().map_err(Clone::clone)?.get(name))
     }
 
@@ -118,12 +118,16 @@ impl Sources {
     }
 
     pub fn offer_matching(&self, sandbox: &Sandbox, pattern: &str) -> Result<()> {
+        self.matching(pattern)?.iter().try_for_each(|name| self.offer(sandbox, name))
+    }
+
+    pub fn matching(&self, pattern: &str) -> Result<Vec<String>> {
         let mut list = |_: &str, _: &str, matches: &dyn Fn(&str) -> bool| {
             let entries = self.search().iter().flat_map(fs_err::read_dir).flatten().flatten();
             Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| matches(name)).collect())
         };
         let found = glob::candidates(pattern, &mut list)?;
-        found.iter().filter_map(|path| path.strip_prefix("./")).try_for_each(|name| self.offer(sandbox, name))
+        Ok(found.iter().filter_map(|path| path.strip_prefix("./")).map(String::from).collect())
     }
 }
 
