@@ -9,8 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import blocks
+import commands
 import downloads
 import inputs
+import scale
 import spack_jobs
 from harness import DISTRIBUTIONS, ROOT, THREADED_ZSTD, THREADS, Bench, Job, Result
 
@@ -84,6 +86,7 @@ def main() -> None:
         print("| Job | Peer | hoist | Ratio | Target | Peer's size | hoist's size | hoist's memory |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         all_jobs = jobs(bench, arguments.cudnn_spec.resolve(), arguments.rpmrebuild) + downloads.jobs(bench)
+        all_jobs += commands.jobs(bench) + scale.jobs(bench)
         all_jobs += spack_jobs.jobs(bench, *map(Path.resolve, arguments.spack)) if arguments.spack else []
         for job in all_jobs + (blocks.jobs(bench, arguments.pmodules.resolve()) if arguments.pmodules else []):
             if arguments.only and not any(word in job.name for word in arguments.only):
@@ -91,8 +94,8 @@ def main() -> None:
             peer, hoist = job.peer(), job.hoist()
             ratio = peer.seconds / hoist.seconds
             target = "none" if job.target is None else f"{job.target:g}x" + (" (missed)" if ratio < job.target else "")
-            times = f"{peer.seconds:.3f} s | {hoist.seconds:.3f} s | {ratio:.2f}x | {target}"
-            sizes = f"{peer.megabytes:.1f} MB | {hoist.megabytes:.1f} MB | {hoist.peak_megabytes:.0f} MB"
+            times = f"{peer.seconds:.3g} s | {hoist.seconds:.3g} s | {ratio:.2f}x | {target}"
+            sizes = f"{peer.megabytes:.0f} MB | {hoist.megabytes:.0f} MB | {hoist.peak_megabytes:.0f} MB"
             print(f"| {job.name} | {times} | {sizes} |", flush=True)
 
 

@@ -11,6 +11,8 @@ from harness import THREADS, Bench, Job, Result
 
 # Few large files, one large file, and many small ones.
 WHEELS = {"cudnn": inputs.CUDNN, "nccl": "nvidia-nccl-cu13==2.29.7", "scipy": "scipy==1.15.2"}
+# hoist was not tuned to these.
+WHEELS |= {"cublas": "nvidia-cublas-cu12==12.8.4.1", "torch": "torch==2.8.0"}
 CONTROL = r"Package: peer\nVersion: 1\nArchitecture: amd64\nMaintainer: m\nDescription: d\n"
 UNZIP = 'unzip -q "$1" -d files'
 # For each format, the target and what its usual tool does with the wheel, $1. $0 is the output.
@@ -35,22 +37,14 @@ PEERS = {
 
 
 def jobs(bench: Bench) -> list[Job]:
-    def timed(script: str, *paths: Path) -> Result:
-        def prepare() -> None:
-            bench.reset(bench.work)
-            bench.output.mkdir()
-
-        command = ["bash", "-ec", f"cd; {script}", str(bench.output), *map(str, paths)]
-        return bench.measure([command], prepare)
-
     def convert(name: str, form: str) -> Job:
         target, peer = PEERS[form]
         ours = f'{bench.program} build "$1" --to {form} -o $0'
         return Job(
             f"wheel-{name}-to-{form}",
             target,
-            lambda: timed(peer, inputs.wheel(WHEELS[name])),
-            lambda: timed(ours, inputs.wheel(WHEELS[name])),
+            lambda: bench.script(peer, inputs.wheel(WHEELS[name])),
+            lambda: bench.script(ours, inputs.wheel(WHEELS[name])),
         )
 
     def inspect(name: str, requirement: str) -> Job:
@@ -59,8 +53,8 @@ def jobs(bench: Bench) -> list[Job]:
         return Job(
             f"inspect-{name}",
             20,
-            lambda: timed(peer, inputs.unpacked(requirement)),
-            lambda: timed(f'{bench.program} inspect "$1"', inputs.unpacked(requirement)),
+            lambda: bench.script(peer, inputs.unpacked(requirement)),
+            lambda: bench.script(f'{bench.program} inspect "$1"', inputs.unpacked(requirement)),
         )
 
     @functools.cache
@@ -84,6 +78,6 @@ def jobs(bench: Bench) -> list[Job]:
     return [
         *(convert(name, form) for form in PEERS for name in WHEELS),
         inspect("cudnn", inputs.CUDNN),
-        inspect("cublas", "nvidia-cublas-cu12==12.8.4.1"),
+        inspect("cublas", WHEELS["cublas"]),
         Job("repo-apt", 2, lambda: index(ftparchive), lambda: index(f"{bench.program} repo .")),
     ]

@@ -44,7 +44,7 @@ class Bench:
         # rpmbuild finds eu-strip among the tools.
         self.environment["PATH"] = f"/usr/bin:/bin:{tools}/bin"
 
-    def measure(self, commands: list[list[str]], prepare: Callable[[], None]) -> Result:
+    def measure(self, commands: list[list[str]], prepare: Callable[[], object]) -> Result:
         """The run of median time. Each starts with the inputs in the page cache and no writeback pending."""
         results: list[Result] = []
         while len(results) < self.runs and sum(result.seconds for result in results) < 60:
@@ -69,8 +69,14 @@ class Bench:
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
         return int(peak.read_text()) * 1024 / 1e6
 
-    def warm(self, command: list[str]) -> None:
-        self.run(command)
+    def script(self, text: str, *paths: Path) -> Result:
+        """Time shell commands in an empty home. $0 is the output's directory, and the paths follow it."""
+
+        def prepare() -> None:
+            self.reset(self.work)
+            self.output.mkdir()
+
+        return self.measure([["bash", "-ec", f"cd; {text}", str(self.output), *map(str, paths)]], prepare)
 
     def reset(self, sources: Path, macros: str = "") -> None:
         for directory in (self.work / "cache", self.home):

@@ -37,12 +37,19 @@ def unpack_wheel(requirement: str, into: Path) -> None:
         opened.extractall(into)
 
 
+def directory(name: str, fill: Callable[[Path], None]) -> Path:
+    """Make it unless it exists."""
+    path = DIRECTORY / "unpacked" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=DIRECTORY) as work:
+            fill(Path(work, "partial"))
+            Path(work, "partial").rename(path)
+    return path
+
+
 def unpacked(requirement: str) -> Path:
-    directory = DIRECTORY / "unpacked" / requirement
-    if not directory.exists():
-        unpack_wheel(requirement, directory.with_name("partial"))
-        directory.with_name("partial").rename(directory)
-    return directory
+    return directory(requirement, lambda top: unpack_wheel(requirement, top))
 
 
 def archive(path: Path, top: str, compressor: str, fill: Callable[[Path], None]) -> Path:

@@ -20,5 +20,5 @@ def jobs(bench: Bench, spack: Path, recipes: Path) -> list[Job]:
 
     return [
         Job("spack-empty-cache", 5, peer, lambda: bench.measure([ours], lambda: bench.reset(bench.work))),
-        Job("spack-warm-cache", 25, peer, lambda: bench.measure([ours], lambda: bench.warm(ours))),
+        Job("spack-warm-cache", 25, peer, lambda: bench.measure([ours], lambda: bench.run(ours))),
     ]

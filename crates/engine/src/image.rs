@@ -14,8 +14,6 @@ use crate::fetch::{Algorithm, Checksum};
 use crate::scratch::{FinishedFile, MadeFiles, StagedDirectory, StagedFile};
 use crate::unpack::Held;
 
-const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 /// Directories, each after the variable whose list it goes in front of.
 pub type SearchPaths = Vec<(String, String)>;
 
@@ -43,8 +41,9 @@ impl Contents<'_> {
     }
 
     fn environment(&self, image: &Image) -> Vec<(String, String)> {
-        let mut all =
-            BTreeMap::from_iter([("PATH".to_owned(), USUAL_PATH.to_owned())].into_iter().chain(image.environment()));
+        let mut all = BTreeMap::from_iter(
+            [("PATH".to_owned(), crate::sandbox::SEARCH_PATH.to_owned())].into_iter().chain(image.environment()),
+        );
         for (name, directory) in self.search_paths.iter().rev() {
             let list = all.entry(name.clone()).or_default();
             if !list.split(':').any(|listed| listed == directory) {

@@ -11,7 +11,8 @@ const JUDGED_LENGTH: usize = 64 << 10;
 /// Compresses pieces, which readers decode as one when they are put end to end.
 pub enum PieceEncoder {
     Zstd(zstd::bulk::Compressor<'static>, u32),
-    Gzip(u32),
+    /// With one that only stores.
+    Gzip(Box<[libdeflater::Compressor; 2]>, u32),
 }
 
 impl PieceEncoder {
@@ -23,7 +24,12 @@ impl PieceEncoder {
     pub fn new(compression: Compression) -> io::Result<Self> {
         Ok(match compression.codec {
             Codec::Zstd => Self::Zstd(zstd::bulk::Compressor::new(0)?, compression.level),
-            _ => Self::Gzip(compression.level),
+            _ => {
+                let at = |level: u32| {
+                    libdeflater::Compressor::new(libdeflater::CompressionLvl::new(level as i32).unwrap_or_default())
+                };
+                Self::Gzip(Box::new([at(compression.level), at(0)]), compression.level)
+            }
         })
     }
 
@@ -46,16 +52,17 @@ impl PieceEncoder {
                 output.reserve(zstd::zstd_safe::compress_bound(piece.len()));
                 compressor.compress_to_buffer(piece, output).map(drop)
             }
-            Self::Gzip(level) => {
+            Self::Gzip(compressors, level) => {
                 // Most GPU code is compressed already, and deflate is slowest where it finds nothing.
-                let level_of = |chunk| if is_large_file && *level <= 2 && looks_compressed(chunk) { 0 } else { *level };
-                let (levels, mut rest) = (Vec::from_iter(piece.chunks(JUDGED_LENGTH).map(level_of)), piece);
-                for run in levels.chunk_by(PartialEq::eq) {
-                    let mut encoder = flate2::write::GzEncoder::new(&mut *output, flate2::Compression::new(run[0]));
-                    let bytes;
+                let is_stored = |chunk| is_large_file && *level <= 2 && looks_compressed(chunk);
+                let (choices, mut rest) = (Vec::from_iter(piece.chunks(JUDGED_LENGTH).map(is_stored)), piece);
+                for run in choices.chunk_by(PartialEq::eq) {
+                    let (bytes, compressor, start);
                     (bytes, rest) = rest.split_at(rest.len().min(run.len() * JUDGED_LENGTH));
-                    encoder.write_all(bytes)?;
-                    encoder.finish()?;
+                    (compressor, start) = (&mut compressors[usize::from(run[0])], output.len());
+                    output.resize(start + compressor.gzip_compress_bound(bytes.len()), 0);
+                    let length = compressor.gzip_compress(bytes, &mut output[start..]).map_err(io::Error::other)?;
+                    output.truncate(start + length);
                 }
                 Ok(())
             }

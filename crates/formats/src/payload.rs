@@ -215,7 +215,7 @@ fn compress(
     };
     // The key covers all that decides the bytes, or a warm cache would give other bytes than a cold one.
     let settings = format!(
-        "pieces 2 {} {} {} {} {is_large_file}\n",
+        "pieces 3 {} {} {} {} {is_large_file}\n",
         env!("CARGO_PKG_VERSION"),
         zstd::zstd_safe::version_number(),
         options.compression.codec.name(),

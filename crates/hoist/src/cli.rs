@@ -44,6 +44,10 @@ pub enum Command {
     Module(module::Arguments),
     /// Show and trim the cache
     Cache(cache::Arguments),
+    /// Print the completions for a shell
+    Completions(crate::manual::Completions),
+    /// Write the manual pages, or print the command reference
+    Manual(crate::manual::Manual),
     /// Stand in for rpmbuild, with its flags
     Rpmbuild,
     /// Stand in for rpmspec, with its flags

@@ -6,6 +6,7 @@ mod console;
 mod diagnostics;
 mod drop_in;
 mod editing;
+mod manual;
 mod setup;
 mod signing;
 mod site;
@@ -60,6 +61,8 @@ fn run(cli: Cli) -> Result<()> {
         Command::Repack(arguments) => commands::repack::run(&arguments, &cli.shared),
         Command::Sign(arguments) => commands::repack::sign(&arguments, &cli.shared),
         Command::Repo(arguments) => commands::repo::run(&arguments, &cli.shared),
+        Command::Completions(arguments) => manual::completions(&arguments),
+        Command::Manual(arguments) => manual::manual(&arguments),
         Command::Rpmbuild | Command::Rpmspec | Command::Rpmrebuild | Command::Modbuild => {
             Err(bad_input!("a drop-in takes no option before its name"))
         }

@@ -1,6 +1,7 @@
 //! Paths inside packages, which are text and lead nowhere on this machine.
 
-const MOST_SYMLINKS: usize = 40;
+/// As Linux has it.
+pub const MOST_SYMLINKS: usize = 40;
 
 pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |parts| parts.0)

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use hoist_model::paths::MOST_SYMLINKS;
 use hoist_model::{Result, bad_input};
 
 use super::plan::{Confinement, Mount};
@@ -30,7 +31,6 @@ const SYSTEM_DIRECTORIES: [&str; 14] = [
 /// What root could otherwise read in the system's directories.
 const SECRETS: [&str; 8] =
     ["shadow", "shadow-", "gshadow", "gshadow-", "ssh", "ssl/private", "pki/tls/private", "munge"];
-const MOST_SYMLINKS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted {

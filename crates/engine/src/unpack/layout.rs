@@ -6,12 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use hoist_formats::archive::MemberKind;
+use hoist_model::paths::MOST_SYMLINKS;
 use hoist_model::{Result, bad_input};
 
 use super::pack::Packed;
 
-const MOST_SYMLINKS: usize = 40;
 const LONGEST_PATH: usize = 4096;
+/// Each directory that a name implies is kept under its whole path.
+const MOST_PATH_BYTES: usize = 512 << 20;
 
 /// Relative paths whose every parent is a directory of the layout. A hard link maps to the file that it shares.
 /// `None` is a directory that the archive only implies.
@@ -22,16 +24,16 @@ pub fn as_path(bytes: &[u8]) -> &Path {
 }
 
 pub fn arrange(members: &[Packed]) -> Result<Layout<'_>> {
-    let mut layout = Layout::new();
+    let (mut layout, mut room) = (Layout::new(), MOST_PATH_BYTES);
     for mut packed in members {
         let name = as_path(&packed.member.path);
         let refuse = |problem| {
             bad_input!("the archive's member {} {problem}", name.display())
                 .help("the archive is unsafe or damaged: get it again from its maker")
         };
-        let path = place(&mut layout, name).map_err(refuse)?;
+        let path = place(&mut layout, &mut room, name).map_err(refuse)?;
         if let MemberKind::HardLink(target) = &packed.member.kind {
-            let target = place(&mut layout, as_path(target)).map_err(refuse)?;
+            let target = place(&mut layout, &mut room, as_path(target)).map_err(refuse)?;
             let shared = layout.get(&target).copied().flatten().filter(|shared| !is_directory(Some(shared)));
             packed = shared.ok_or_else(|| refuse("is a hard link to a file that the archive lacks"))?;
         }
@@ -50,7 +52,7 @@ pub fn is_directory(node: Option<&Packed>) -> bool {
 }
 
 /// The path that `name` leads to, through the archive's own symlinks. Adds the directories on the way.
-fn place(layout: &mut Layout, name: &Path) -> Result<PathBuf, &'static str> {
+fn place(layout: &mut Layout, room: &mut usize, name: &Path) -> Result<PathBuf, &'static str> {
     const OUTSIDE: &str = "would land outside its directory";
     if name.as_os_str().len() > LONGEST_PATH {
         return Err("has a path of over 4096 bytes");
@@ -72,7 +74,12 @@ fn place(layout: &mut Layout, name: &Path) -> Result<PathBuf, &'static str> {
             break;
         }
         match layout.get(&path).map(|node| node.map(|packed| &packed.member.kind)) {
-            None => drop(layout.insert(path.clone(), None)),
+            None => {
+                *room = room
+                    .checked_sub(path.as_os_str().len() + 200)
+                    .ok_or("takes the archive past 512 MiB of directories' names, the limit")?;
+                layout.insert(path.clone(), None);
+            }
             Some(None | Some(MemberKind::Directory)) => {}
             Some(Some(MemberKind::Symlink(target))) if symlinks < MOST_SYMLINKS => {
                 symlinks += 1;

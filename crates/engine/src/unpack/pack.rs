@@ -7,15 +7,14 @@ use fs_err::os::unix::fs::FileExt;
 use hoist_formats::archive::{Archive, Member, MemberKind};
 use hoist_formats::digest::for_each_chunk;
 use hoist_formats::payload;
-use hoist_model::{Compression, Result, Task, bad_input, failed};
+use hoist_model::{Compression, Result, Task, failed};
 use serde::{Deserialize, Serialize};
 
 use super::head_start::Piece;
 
 /// A part of each key, so that a pack of another layout is never found.
 pub const LAYOUT: &str = "hoist pack 2";
-const MOST_MEMBERS: usize = 5_000_000;
-const MOST_BYTES: u64 = 1 << 40;
+
 const TRAILER_LENGTH: u64 = 8 + blake3::OUT_LEN as u64;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,18 +69,18 @@ impl Pack {
         let add = |member: Member, data: &mut dyn std::io::Read| {
             let mut packed = Packed { member, offset: 0, hash: [0; 32] };
             let size = packed.size();
-            packed.offset = end.fetch_add(size.min(MOST_BYTES), Ordering::Relaxed);
-            if packed.offset.saturating_add(size) >= MOST_BYTES || packed.member.index >= MOST_MEMBERS {
-                return Err(bad_input!(
-                    "{} holds over 1 TiB or {MOST_MEMBERS} members, the limits for an archive",
-                    archive.name.display()
-                ));
-            }
+            packed.offset = end.fetch_add(size, Ordering::Relaxed);
             let ahead = ahead.as_ref().filter(|ahead| payload::has_own_pieces(size, ahead.0));
             let (mut hasher, mut written, mut offered) = (blake3::Hasher::new(), 0, 0);
             for_each_chunk(data, |chunk| {
                 hasher.update(chunk);
-                file.write_all_at(chunk, packed.offset + written)?;
+                // Zeros become a hole. A file's end is written all the same, for a reader that comes early.
+                if chunk.len() < 64 << 10
+                    || chunk.chunks(64).any(|run| run != [0; 64])
+                    || written + chunk.len() as u64 == size
+                {
+                    file.write_all_at(chunk, packed.offset + written)?;
+                }
                 written += chunk.len() as u64;
                 if let Some((compression, pieces)) = ahead
                     && (written - offered == payload::piece_length(*compression) || written == size)

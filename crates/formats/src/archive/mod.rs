@@ -1,5 +1,6 @@
 //! Reads tar and zip archives. What becomes of their members is the visitor's business.
 
+mod allowance;
 mod read_ahead;
 mod tar;
 mod zip;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use hoist_model::{Codec, Content, Error, Result, Task, bad_input};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::allowance::Allowance;
 use crate::decode;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,14 +87,20 @@ impl Archive {
     /// Visits every member, and checks the archive's own checksums. Progress is in bytes of the file.
     pub fn read(&self, threads: usize, task: &Task, visit: Visitor) -> Result<()> {
         // A reader's complaint is about the archive, wherever it surfaces; the visitor's own errors pass unchanged.
+        let allowance = Allowance::of(&self.name, self.content.size);
         let visit = |member: Member, data: &mut dyn Read| {
-            let left = if let MemberKind::File { size } = member.kind { size } else { 0 };
+            let (left, target) = match &member.kind {
+                MemberKind::File { size } => (*size, 0),
+                MemberKind::Symlink(target) | MemberKind::HardLink(target) => (0, target.len()),
+                _ => (0, 0),
+            };
+            allowance.admit(left, member.path.len() + target)?;
             visit(member, &mut MemberData { data, left, archive: &self.name })
         };
         let file = self.content.open()?;
         match self.format {
             Format::Tar { decodes_in_parallel } => tar::read(file, self, threads, decodes_in_parallel, task, &visit),
-            Format::Zip => zip::read(file, task, &visit),
+            Format::Zip => zip::read(file, threads, &allowance, task, &visit),
         }
         .map_err(|error| damaged(&self.name, error))
     }

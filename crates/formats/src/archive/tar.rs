@@ -1,5 +1,6 @@
 //! Tar, plain or compressed.
 
+use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 
 use hoist_model::{Task, Window, bad_input};
@@ -7,6 +8,8 @@ use tar::EntryType;
 
 use super::{Archive, Member, MemberKind, Visitor, read_ahead::ReadAhead};
 use crate::decode;
+
+const LONGEST_HEADER: u64 = 16 << 20;
 
 pub fn read(
     file: Window,
@@ -27,9 +30,14 @@ pub fn read(
 }
 
 fn read_members(input: impl Read, source: &Archive, visit: Visitor) -> io::Result<()> {
-    let mut archive = tar::Archive::new(input);
+    let left = Cell::new(LONGEST_HEADER);
+    let mut archive = tar::Archive::new(Bounded { input, left: &left });
     for (index, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
+        // What is skipped gives nothing back, so no run of such members is endless.
+        let is_skipped =
+            entry.header().entry_type().is_pax_global_extensions() || entry.header().entry_type().as_byte() == b'V';
+        left.set(if is_skipped { left.get() } else { LONGEST_HEADER });
         let name = entry.path_bytes().into_owned();
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
         let unsupported = |what: &str| {
@@ -64,11 +72,28 @@ fn read_members(input: impl Read, source: &Archive, visit: Visitor) -> io::Resul
             [header.username(), header.groupname()].map(|name| name.ok().flatten().filter(|name| !name.is_empty()));
         let owners = Some(names.map(|name| name.unwrap_or("root"))).filter(|names| *names != ["root"; 2]);
         let (mode, owners) = (header.mode()?, owners.map(|names| names.map(String::from)));
+        left.set(if let MemberKind::File { size } = kind { size } else { 0 }.saturating_add(LONGEST_HEADER));
         visit(Member { index, path: name, kind, mode, mtime, owners }, &mut entry)?;
+        left.set(LONGEST_HEADER);
     }
     // The codec's checksum comes after the last member.
-    let mut rest = archive.into_inner().take(64 << 20);
+    let mut rest = archive.into_inner().input.take(64 << 20);
     io::copy(&mut rest, &mut io::sink()).map(drop)
+}
+
+/// The tar crate reads a long name or a PAX header whole, however long it claims to be.
+struct Bounded<'a, R> {
+    input: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Bounded<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        let left = self.left.get().checked_sub(length as u64);
+        self.left.set(left.ok_or_else(|| io::Error::other("a header is over 16 MiB, which is the limit"))?);
+        Ok(length)
+    }
 }
 
 struct Reported<'a> {

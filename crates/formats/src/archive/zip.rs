@@ -6,13 +6,19 @@ use hoist_model::{Task, Window};
 use rayon::prelude::*;
 use zip::{ExtraField, ZipArchive, read::ZipFile};
 
-use super::{Member, MemberKind, Visitor};
+use super::read_ahead::ReadAhead;
+use super::{Allowance, Member, MemberKind, Visitor};
 
-pub fn read(file: Window, task: &Task, visit: Visitor) -> io::Result<()> {
+pub fn read(file: Window, threads: usize, allowance: &Allowance, task: &Task, visit: Visitor) -> io::Result<()> {
     let archive = ZipArchive::new(Cursor::new(&file))?;
     let mut order: Vec<usize> = (0..archive.len()).collect();
     // Largest first, so that no thread is left alone with a large member at the end.
     order.sort_by_cached_key(|&index| std::cmp::Reverse(archive.by_index_data(index).map_or(0, |entry| entry.size())));
+    let total = order
+        .iter()
+        .flat_map(|&index| archive.by_index_data(index))
+        .fold(0, |sum: u64, entry| sum.saturating_add(entry.size()));
+    allowance.check(total)?;
     order.into_iter().par_bridge().try_for_each_with(archive, |archive, index| {
         let mut entry = archive.by_index(index)?;
         let kind = if entry.is_dir() {
@@ -27,8 +33,17 @@ pub fn read(file: Window, task: &Task, visit: Visitor) -> io::Result<()> {
         let usual_mode = if entry.is_dir() { 0o755 } else { 0o644 };
         let mode = entry.unix_mode().filter(|mode| mode & 0o777 != 0).unwrap_or(usual_mode);
         let path = entry.name_raw().to_vec();
-        visit(Member { index, path, kind, mode, mtime: mtime(&entry).unwrap_or(0), owners: None }, &mut entry)?;
-        Ok(task.advance(entry.compressed_size())?)
+        let (member, length) = (
+            Member { index, path, kind, mode, mtime: mtime(&entry).unwrap_or(0), owners: None },
+            entry.compressed_size(),
+        );
+        // A member that is more than one thread's share inflates beside what is done with it.
+        if entry.size() > (total / threads as u64).max(8 << 20) {
+            std::thread::scope(|scope| visit(member, &mut ReadAhead::new(scope, entry)))?;
+        } else {
+            visit(member, &mut entry)?;
+        }
+        Ok(task.advance(length)?)
     })
 }
 

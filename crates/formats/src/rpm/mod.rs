@@ -1,6 +1,6 @@
 //! The RPM package format, versions 4 and 6. New packages get version 4.
 
-mod cpio;
+pub mod cpio;
 mod describe;
 mod describe_files;
 mod header;

@@ -152,6 +152,7 @@ impl Reader {
         let paths = file_paths(header);
         let indexes: HashMap<&str, usize> = paths.iter().map(|path| path.trim_start_matches('/')).zip(0..).collect();
         let algorithm = header.number(tag::FILEDIGESTALGO, 0).map_or(1, |number| number as u32);
+        let allowance = crate::archive::Allowance::of(path, self.payload_length);
         let read_all = || {
             let algorithm = Algorithm::from_number(algorithm).ok_or_else(|| invalid("unknown file digest".into()))?;
             let mut archive = BufReader::new(decode::reader(payload, threads)?);
@@ -171,6 +172,7 @@ impl Reader {
                     None => header.number(tag::FILEMODES, index).is_some_and(|mode| mode >> 12 == 0o12),
                 };
                 let size = size.unwrap_or_else(|| if has_bytes { import::file_size(header, index) } else { 0 });
+                allowance.admit(size, 0)?;
                 let mut data = Hashed { input: archive.by_ref().take(size), hasher: algorithm.hasher(), package: path };
                 visit(header, index, &paths[index], &mut data)?;
                 io::copy(&mut data, &mut io::sink())?;

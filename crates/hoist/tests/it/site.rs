@@ -218,11 +218,11 @@ fn builds_and_their_makes_share_one_budget() {
         .into_iter()
         .for_each(|name| link(&scene, name, &[], "", &format!("%make_build -f {}", scene.at("Makefile"))));
     scene.line("build a.spec b.spec -j 3 --no-sandbox").ok();
-    let counts = scene
-        .shell("cat steps")
-        .lines()
-        .scan(0, |count, line| Some(*count += if line == "+" { 1 } else { -1 }).map(|()| *count))
-        .max();
+    let step = |count: &mut i32, line: &str| {
+        *count += if line == "+" { 1 } else { -1 };
+        Some(*count)
+    };
+    let counts = scene.shell("cat steps").lines().scan(0, step).max();
     assert_eq!(counts, Some(3));
 
     scene.write("Makefile", "all:\n\techo $(MAKEFLAGS) | grep jobserver\n");

@@ -22,7 +22,7 @@ use hoist_engine::fetch::{Algorithm, Checksum, in_parallel, redact};
 use hoist_model::{Content, Error, ErrorKind, Location, Result, bad_input};
 
 pub use self::document::{Change, write_all};
-pub use self::listing::{Offer, parse as parse_listing};
+
 use self::plan::{Addition, Planner, Source};
 use crate::spec::Request;
 
@@ -213,6 +213,25 @@ fn refuse_web_page(path: &Path, addition: &Addition) -> Result<()> {
     {
         return Err(bad_input!("{} is a web page, and not the release", redact(&addition.url))
             .help("it may need a login; download it yourself, and name its directory with --sources"));
+    }
+    Ok(())
+}
+
+/// Reads a listing by the example of the version and the address on its first two lines. For the fuzzer.
+pub fn exercise(text: &str) -> Result<()> {
+    let [version, url, rest] = Vec::from_iter(text.splitn(3, '\n')).try_into().unwrap_or_default();
+    let (offers, release) = (listing::parse(rest, "listing".as_ref())?, names::split_flavour(version, url).0);
+    // A recipe's versions have been through this.
+    if let Some(pattern) = names::order(version).and_then(|_| names::Pattern::new(release, url)) {
+        let addresses =
+            offers.iter().flat_map(|offer| [pattern.address_of_tag(&offer.url), Some(offer.url.clone())]).flatten();
+        for reading in addresses.filter_map(|address| pattern.read(&address)) {
+            std::hint::black_box((
+                pattern.guess(&reading.version),
+                pattern.directory(),
+                reading.shape.is_like(&pattern.shape),
+            ));
+        }
     }
     Ok(())
 }

@@ -28,3 +28,12 @@ pub use python::answer_questions;
 pub use repository::Repository;
 pub use resolve::resolve;
 pub use sources::check_out;
+
+/// Reads a spec and its versions as the resolver would. For the fuzzer.
+pub fn exercise(text: &str) -> hoist_model::Result<()> {
+    let (spec, version) = (spec::Spec::new(text)?, version::Version::new("1.2rc3")?);
+    for wish in spec.below.iter().chain([&spec.root]) {
+        std::hint::black_box((wish.versions.contains(&version), wish.versions.overlaps(&spec.root.versions)));
+    }
+    url::with_version(text, "9.8", &["1.2".into()]).map(drop)
+}

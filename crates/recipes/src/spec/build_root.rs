@@ -5,9 +5,8 @@ use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hoist_model::paths::MOST_SYMLINKS;
 use hoist_model::{Entry, Kind, Result, failed};
-
-const MOST_SYMLINKS: usize = 40;
 
 /// Makes files' times independent of when the build ran.
 #[derive(Clone, Copy)]

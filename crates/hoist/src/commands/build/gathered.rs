@@ -15,7 +15,7 @@ use super::outputs::{Output, Staged};
 use super::{Format, Lineage, Run};
 
 /// Every runtime reads gzip, and higher levels gain little on GPU code.
-const LAYER_COMPRESSION: Compression = Compression { codec: Codec::Gzip, level: 2 };
+const LAYER_COMPRESSION: Compression = Compression { codec: Codec::Gzip, level: 1 };
 
 pub enum Component {
     /// Its files may depend on where the module will be.

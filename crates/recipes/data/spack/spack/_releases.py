@@ -59,7 +59,7 @@ class Builtins(dict):  # type: ignore[type-arg]
 
 def import_or_stand_in(api: ModuleType, name: str, *details: Any) -> Any:
     wanted = details[2] if len(details) > 2 else None
-    if name == "spack.package" and wanted or name in ("spack", "spack.pkgkit") and wanted == ("*",):
+    if (name == "spack.package" and wanted) or (name in ("spack", "spack.pkgkit") and wanted == ("*",)):
         return api
     try:
         module = StandIn(name) if name.split(".")[0] == "spack" else __import__(name, *details)
