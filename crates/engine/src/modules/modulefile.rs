@@ -7,6 +7,18 @@ use hoist_model::Module;
 /// Tells hoist's modulefiles from a site's own.
 pub const MARK: &str = "# Written by hoist, which replaces this file.";
 
+/// Lmod copies a search path's entry between double quotes of Lua as it is, though it escapes other values.
+const ESCAPE_FOR_LMOD: &str = r#"if {[info exists ModuleTool] && $ModuleTool eq "Lmod"} {
+    proc for-lmod {name args} {
+        lmod-$name {*}[lrange $args 0 end-1] [string map {\\ \\\\ \" \\\"} [lindex $args end]]
+    }
+    foreach name {prepend-path append-path remove-path} {
+        rename $name lmod-$name
+        interp alias {} $name {} for-lmod $name
+    }
+}
+"#;
+
 /// One word of Tcl. Lmod copies some texts between `[===[` and `]===]` of Lua, which they must not close.
 pub fn quote(text: &str) -> String {
     let plain = text.replace(char::is_control, " ").replace("]=", "] =");
@@ -25,6 +37,12 @@ pub fn prefixes(text: &str) -> Vec<std::path::PathBuf> {
 pub fn text(builds: &[(String, &Module)]) -> String {
     let Some((_, first)) = builds.first() else { return format!("#%Module1.0\n{MARK}\n") };
     let mut text = format!("#%Module1.0\n{MARK}\n\n");
+    let has_marks = |(prefix, module): &(String, &Module)| {
+        let mut changes = module.script.lines().filter(|line| line.contains("-path "));
+        module.variables.iter().map(|variable| &variable.path).chain([prefix]).any(|path| path.contains(['"', '\\']))
+            || changes.any(|line| line.contains("\\\"") || line.contains("\\\\"))
+    };
+    text.extend(builds.iter().any(has_marks).then_some(ESCAPE_FOR_LMOD));
     let about = [("", &first.summary), ("URL: ", &first.url), ("License: ", &first.license)];
     for (label, value) in about.into_iter().filter(|row| !row.1.is_empty() && first.script.is_empty()) {
         let _ = writeln!(text, "module-whatis {}", quote(&format!("{label}{value}")));
@@ -45,6 +63,9 @@ pub fn text(builds: &[(String, &Module)]) -> String {
 
 fn body(prefix: &str, module: &Module) -> String {
     let mut lines = vec![format!("set PREFIX {}", quote(prefix))];
+    // Lmod's built-in Tcl reads a file as Latin-1, and yet answers in UTF-8.
+    let recode = "if {[info nameofexecutable] eq \"\" && [string length \"é\"] == 2} { set PREFIX [encoding convertfrom utf-8 $PREFIX] }";
+    lines.extend((!prefix.is_ascii()).then(|| recode.into()));
     // Environment Modules has had depends-on only since 5.1.
     let needs = module.requires.iter().map(|name| quote(name));
     lines.extend(needs.map(|name| {

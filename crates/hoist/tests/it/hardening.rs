@@ -117,7 +117,10 @@ fn odd_paths_stay_text_in_modulefiles_scriptlets_and_reports() {
     .ok();
     scene.shell("ln -s a\\ b*/tree tree");
     assert_eq!(
-        scene.with_modules("tree", r#"module load demo; printf %s "$DEMO_HOME""#),
+        scene.with_modules(
+            "tree",
+            r#"module load demo; test -e "${LIBRARY_PATH%%:*}"/libdemo.so; printf %s "$DEMO_HOME""#
+        ),
         scene.at(&format!("{tree}/software/x86_64/demo/1.0-cuda12"))
     );
     scene.hoist(&["check", &tree, "--node", "sm=90", "--html", "report.html"]).ok();

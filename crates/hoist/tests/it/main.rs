@@ -24,6 +24,7 @@ mod inspecting;
 mod installing;
 mod language;
 mod manifests;
+mod manual;
 mod modbuild;
 mod modules;
 mod mutations;

@@ -10,7 +10,7 @@ import sys
 from types import ModuleType
 from typing import Any, Iterator
 
-from . import _directives, _packages, package
+from . import _directives, _files, _packages, package
 from ._specs import Spec, Version, request
 
 OTHER_DIRECTIVES = "conflicts depends_on extends license patch provides requires resource variant"
@@ -100,7 +100,7 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
     classes = [own for own in vars(module).values() if isinstance(own, type) and hasattr(own, "declared")]
     classes = [own for own in classes if own.__module__ == module.__name__]
     if not classes:
-        raise package._files.SpackError("this file defines no package")
+        raise _files.SpackError("this file defines no package")
     cls: Any = max(classes, key=lambda own: len(own.declared("version")))
     cls.versions = dict(cls.versions)
     pypi = getattr(cls, "pypi", None)
