@@ -19,6 +19,13 @@ const ESCAPE_FOR_LMOD: &str = r#"if {[info exists ModuleTool] && $ModuleTool eq 
 }
 "#;
 
+/// Lmod's built-in Tcl reads Latin-1 and writes UTF-8. Outside a UTF-8 locale, Environment Modules does the reverse.
+const RECODE_PREFIX: &str = r#"if {[string length "é"] == 2 && [string match *.tcl [info nameofexecutable]]} {
+            set PREFIX [encoding convertfrom utf-8 $PREFIX]
+        } elseif {[string length "é"] == 1 && [encoding system] eq "iso8859-1"} {
+            set PREFIX [encoding convertto utf-8 $PREFIX]
+        }"#;
+
 /// One word of Tcl. Lmod copies some texts between `[===[` and `]===]` of Lua, which they must not close.
 pub fn quote(text: &str) -> String {
     let plain = text.replace(char::is_control, " ").replace("]=", "] =");
@@ -63,9 +70,7 @@ pub fn text(builds: &[(String, &Module)]) -> String {
 
 fn body(prefix: &str, module: &Module) -> String {
     let mut lines = vec![format!("set PREFIX {}", quote(prefix))];
-    // Lmod's built-in Tcl reads a file as Latin-1, and yet answers in UTF-8.
-    let recode = "if {[info nameofexecutable] eq \"\" && [string length \"é\"] == 2} { set PREFIX [encoding convertfrom utf-8 $PREFIX] }";
-    lines.extend((!prefix.is_ascii()).then(|| recode.into()));
+    lines.extend((!prefix.is_ascii()).then(|| RECODE_PREFIX.into()));
     // Environment Modules has had depends-on only since 5.1.
     let needs = module.requires.iter().map(|name| quote(name));
     lines.extend(needs.map(|name| {

@@ -6,6 +6,7 @@
 mod block;
 mod discover;
 mod document;
+mod lines;
 mod listing;
 mod names;
 mod plan;

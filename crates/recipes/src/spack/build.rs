@@ -136,10 +136,25 @@ impl<'a> Installer<'a> {
         let patches = self.patches[&index].iter().map(|patch| {
             (blake3::hash(&fs_err::read(&patch.what.path).unwrap_or_default()).to_string(), &patch.what.sha256)
         });
+        // A recipe's code may copy or compile what lies beside it.
+        let beside = self
+            .repository
+            .directory(&node.name)
+            .into_iter()
+            .flat_map(|directory| walkdir::WalkDir::new(directory).sort_by_file_name())
+            .flatten();
+        let is_other = |path: &PathBuf| {
+            !path.extension().is_some_and(|ending| ["py", "pyc", "patch", "diff"].iter().any(|own| ending == *own))
+        };
+        let others = beside
+            .map(walkdir::DirEntry::into_path)
+            .filter(is_other)
+            .flat_map(fs_err::read)
+            .map(|bytes| (blake3::hash(&bytes).to_string(), &None));
         let inputs = json!([
             self.repository.fingerprint(&recipe).to_string(),
             node.hash,
-            Vec::from_iter(patches),
+            Vec::from_iter(patches.chain(others)),
             Vec::from_iter(below(ALL).map(|module| &module.recipe).chain(of_stack(ALL).map(|own| &own.1)))
         ]);
         let licenses = recipe.license.iter().filter(|entry| self.graph.applies(index, entry).unwrap_or(false));

@@ -21,6 +21,10 @@ use crate::console::{Console, Style};
 use crate::site::Site;
 use crate::{diagnostics, setup};
 
+/// The parts that bear only on how a prefix is packaged.
+const WRITING: &str =
+    "by-distribution, compress, for, gpg-key, license, maintainer, release, sign-key, signing key, to";
+
 /// The first argument that makes hoist call [`run`].
 pub const ENTRY_POINT: &str = "__job";
 
@@ -147,9 +151,15 @@ impl Job {
         if !self.arguments.blocks.force && old.as_ref().is_some_and(|old| old.objection(&parts, cache).is_none()) {
             return Ok(false);
         }
-        // A block or a Spack package sees for itself whether its recipe has changed, and nothing else.
+        // A block or a Spack package sees for itself whether its recipe has changed, and is packaged without a build.
         let is_own = |name: &String| {
-            name == record::MEANING || name.starts_with("the option ") || self.files.contains_key(Path::new(name))
+            let is_recipe = self.files.contains_key(Path::new(name))
+                && (self.graph.is_some() || hoist_model::paths::file_name(name).starts_with("modulefile"));
+            is_recipe
+                || name == record::MEANING
+                || WRITING
+                    .split(", ")
+                    .any(|own| name.strip_prefix("the option ").or(name.strip_prefix("the ")) == Some(own))
         };
         let beyond = |parts: &Parts| Vec::from_iter(parts.clone().into_iter().filter(|part| !is_own(&part.0)));
         let is_outdated = |old: &Record| {
