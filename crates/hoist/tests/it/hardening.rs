@@ -29,7 +29,11 @@ write('out', zstd(header('a', 0, tarfile.SYMTYPE, '..') + header('a/b')))
 package = bytearray(open(glob.glob('dist/*.rpm')[0], 'rb').read()); package[108:112] = b'\x7f\xff\xff\xff'
 open('header.rpm', 'wb').write(package)"#;
     scene.run("python3", &["-c", make]).ok();
-    scene.spec(&format!("%global m x\n{}", "%global m %m%m\n".repeat(60)), "");
+    let doubled = |times| format!("%global m x\n{}", "%global m %m%m\n".repeat(times));
+    scene.write("words.spec", "%define f(-) %f a b %* %*\n%f a\n");
+    scene.write("argument.spec", &format!("{}%define f(-) {}\n%f %m\n", doubled(22), "%1".repeat(1000)));
+    scene.write("copies.spec", &format!("{}{}", doubled(24), "%global n %m\n".repeat(1000)));
+    scene.spec(&doubled(60), "");
     for (input, words) in [
         ("claims-1.tar.zst", "HOIST_UNPACK_GIB"),
         ("endless-1.tar.zst", "unpacks to over 1 GiB"),
@@ -40,6 +44,9 @@ open('header.rpm', 'wb').write(package)"#;
         ("out-1.tar.zst", "outside its directory"),
         ("header.rpm", "header"),
         ("demo.spec", "doubles itself"),
+        ("words.spec", "doubles itself"),
+        ("argument.spec", "doubles itself"),
+        ("copies.spec", "doubles itself"),
     ] {
         let script = format!("ulimit -v 2000000; HOIST_UNPACK_GIB=1 $HOIST build {input} -j 2 -o out");
         scene.run("bash", &["-c", &script]).ends(2, &[words]);

@@ -13,6 +13,10 @@ const DEPTH_LIMIT: usize = 64;
 const WORK_LIMIT: usize = 256 << 20;
 /// What a reference costs besides its text, so that empty macros count too.
 const WORK_PER_REFERENCE: usize = 32;
+/// The memory that an argument takes besides its text.
+const WORK_PER_ARGUMENT: usize = 128;
+/// Bounds what all lines and definitions give together, since a spec keeps that.
+const YIELD_LIMIT: usize = 256 << 20;
 
 /// What follows a macro's name.
 #[derive(Clone, Copy)]
@@ -36,9 +40,18 @@ impl Macros {
         }
         self.spend(text.len())?;
         self.0.depth.set(depth + 1);
-        let outcome = self.expand_references(text, out);
+        let (before, outcome) = (out.len(), self.expand_references(text, out));
         self.0.depth.set(depth);
-        outcome
+        outcome.and_then(|()| if depth == 0 { self.keep(out.len().saturating_sub(before)) } else { Ok(()) })
+    }
+
+    pub(super) fn keep(&self, bytes: usize) -> Result<()> {
+        self.0.yielded.set(self.0.yielded.get() + bytes);
+        if self.0.yielded.get() > YIELD_LIMIT {
+            return Err(bad_input!("this file expands to more than {} MiB of text", YIELD_LIMIT >> 20)
+                .help("look for a macro that doubles itself"));
+        }
+        Ok(())
     }
 
     pub(super) fn spend(&self, bytes: usize) -> Result<()> {
@@ -93,6 +106,7 @@ impl Macros {
         };
 
         let automatic = self.automatic(name);
+        automatic.as_ref().map_or(Ok(()), |text| self.spend(text.len()))?;
         let definition = if automatic.is_none() { self.find(name) } else { None };
         if !name.is_empty() && (flags.contains('?') || name.starts_with('-')) {
             let is_negated = flags.matches('!').count() % 2 == 1;
@@ -191,6 +205,7 @@ impl Macros {
             Arguments::Words(text) => {
                 let mut expanded = String::new();
                 self.expand_into(text, &mut expanded)?;
+                self.spend(WORK_PER_ARGUMENT * expanded.split_ascii_whitespace().count())?;
                 split_arguments(&expanded)
             }
         };

@@ -59,6 +59,7 @@ pub(crate) struct Context {
     expression_depth: Cell<usize>,
     /// Work done since the outermost expansion began.
     work: Cell<usize>,
+    yielded: Cell<usize>,
     pub location: RefCell<Option<Location>>,
     /// Whether a fault that only stops a build is let through.
     pub is_lenient: Cell<bool>,
@@ -84,6 +85,7 @@ impl Macros {
             depth: Cell::new(0),
             expression_depth: Cell::new(0),
             work: Cell::new(0),
+            yielded: Cell::new(0),
             location: RefCell::default(),
             is_lenient: Cell::new(false),
             unread: Cell::new(std::ptr::null()),
