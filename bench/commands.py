@@ -94,7 +94,7 @@ def jobs(bench: Bench) -> list[Job]:
     def nccl() -> Path:
         return inputs.unpacked(WHEELS["nccl"])
 
-    installer = made("nccl_1_linux.run", 'makeself --quiet --gzip --complevel 1 "$1" $0 nccl', nccl)
+    installer = made("nccl_1_linux.run", 'makeself --quiet --gzip --complevel 1 "$1" $0 nccl true', nccl)
     deb = made("nccl.deb", f'cd $(dirname $0); cp -a "$1" files; {DEB}; rm -r files', nccl)
     named = "--name nccl --version 1 --license MIT"
     rpmsign = f"GNUPGHOME=$2 {tools}/bin/rpmsign -D '__gpg /usr/bin/gpg' -D '_gpg_name Site' --addsign $0/a.rpm"

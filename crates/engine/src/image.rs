@@ -11,6 +11,7 @@ use hoist_model::{Compression, Entry, Kind, Package, Phase, Result, Tree, bad_in
 
 use crate::Engine;
 use crate::fetch::{Algorithm, Checksum};
+use crate::publish::Packing;
 use crate::scratch::{FinishedFile, MadeFiles, StagedDirectory, StagedFile};
 use crate::unpack::Held;
 
@@ -61,12 +62,10 @@ impl Contents<'_> {
             let link = |path: &str| {
                 if let Kind::Symlink(target) = &base.get(&path[1..])?.kind { Some(target.as_str()) } else { None }
             };
-            let real = paths::resolve(&format!("/{directory}"), link).unwrap_or(directory.into());
-            // Images know owners by number alone, so all becomes root's, and must not gain its rights.
-            if [&*entry.owner, &*entry.group] != ["root"; 2] {
-                entry = Entry { flags: entry.flags, ..Entry::new(entry.kind, entry.mode & 0o1777, entry.mtime) };
-            }
-            (format!("{real}/{name}").trim_matches('/').to_owned(), entry)
+            let real = if base.is_empty() { None } else { paths::resolve(&format!("/{directory}"), link) };
+            // Images know owners by number alone.
+            entry.give_to_root();
+            ([real.as_deref().unwrap_or(directory), "/", name].concat().trim_matches('/').to_owned(), entry)
         };
         for package in &mut self.packages {
             package.tree = std::mem::take(&mut package.tree).into_iter().map(settle).collect();
@@ -80,9 +79,9 @@ impl Engine {
         mut contents: Contents,
         tag: &str,
         directory: &Path,
-        compression: Compression,
+        packing: Packing,
     ) -> Result<StagedDirectory> {
-        let (mut image, layer_type) = (contents.image()?, oci::layer_type(compression.codec)?);
+        let (mut image, layer_type) = (contents.image()?, oci::layer_type(packing.compression.codec)?);
         let is_safe = |path: &String| {
             ["/usr/", "/opt/", "/etc/"].iter().any(|top| path.starts_with(top)) && !path.starts_with("/usr/sbin")
         };
@@ -96,7 +95,7 @@ impl Engine {
                 fs_err::copy(blob, copy)?;
             }
         }
-        let layers = self.for_each_package(&contents.packages, compression, |package, options| {
+        let layers = self.for_each_package(&contents.packages, packing, |package, options| {
             let task = self.reporter.start(
                 Phase::Write,
                 &format!("the layer of {}", package.name),
@@ -135,7 +134,7 @@ impl Engine {
         let (mut tree, _held) = self.flatten(&contents, &image)?;
         contents.settle_on(&tree);
         let environment = contents.environment(&image);
-        tree.extend(contents.packages.into_iter().flat_map(|package| package.tree));
+        contents.packages.iter_mut().for_each(|package| tree.append(&mut package.tree));
         if contents.base.is_some() {
             // enroot reads the first, and Apptainer the second.
             let plain = environment.iter().filter(|setting| !setting.1.contains('\n'));
@@ -150,7 +149,7 @@ impl Engine {
                 ),
             ];
             for (path, text) in files {
-                tree.insert(path.into(), Entry { mtime: time, ..made.add(text.as_bytes())? });
+                tree.insert(path.into(), made.add(text.as_bytes())?.dated(time));
             }
         }
         let task = self.reporter.start(Phase::Write, "the SquashFS image", Some(tree.values().map(Entry::size).sum()));
@@ -195,7 +194,7 @@ impl Engine {
             removed.iter().for_each(|path| empty_below(path));
             removed.iter().for_each(|path| drop(all.remove(path)));
             for (path, mut entry) in layer.into_iter().filter(|(path, _)| !paths::file_name(path).starts_with(".wh.")) {
-                entry.mode &= if [&*entry.owner, &*entry.group] == ["root"; 2] { !0 } else { 0o1777 };
+                entry.give_to_root();
                 if let Kind::File(content) = &mut entry.kind {
                     content.link_group = content.link_group.map(|(_, index)| (u64::MAX - held.len() as u64, index));
                 }

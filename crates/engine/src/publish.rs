@@ -23,6 +23,13 @@ impl RpmSettings {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Packing {
+    pub compression: Compression,
+    /// Whether the cache gets the compressed pieces, which costs a second write of each.
+    pub keeps_pieces: bool,
+}
+
 impl Engine {
     pub(crate) fn signer(&self) -> Option<&dyn rpm::Signer> {
         self.signing_key.as_ref().map(|key| key as _)
@@ -41,29 +48,20 @@ impl Engine {
         directory: &Path,
         settings: RpmSettings,
     ) -> Result<Vec<FinishedFile>> {
-        self.stage_each(packages, directory, settings.compression, rpm::file_name, |package, file, options, task| {
+        let packing = Packing { compression: settings.compression, keeps_pieces: true };
+        self.stage_each(packages, directory, packing, rpm::file_name, |package, file, options, task| {
             rpm::write(package, file, &self.rpm_options(settings, options.threads), task)
         })
     }
 
     /// The packages are in Debian's dialect.
-    pub fn stage_debs(
-        &self,
-        packages: &[Package],
-        directory: &Path,
-        compression: Compression,
-    ) -> Result<Vec<FinishedFile>> {
-        self.stage_each(packages, directory, compression, deb::file_name, deb::write)
+    pub fn stage_debs(&self, packages: &[Package], directory: &Path, packing: Packing) -> Result<Vec<FinishedFile>> {
+        self.stage_each(packages, directory, packing, deb::file_name, deb::write)
     }
 
-    pub fn stage_tars(
-        &self,
-        packages: &[Package],
-        directory: &Path,
-        compression: Compression,
-    ) -> Result<Vec<FinishedFile>> {
-        let name = |package: &Package| tarball::file_name(package, compression.codec);
-        self.stage_each(packages, directory, compression, name, |package, file, options, task| {
+    pub fn stage_tars(&self, packages: &[Package], directory: &Path, packing: Packing) -> Result<Vec<FinishedFile>> {
+        let name = |package: &Package| tarball::file_name(package, packing.compression.codec);
+        self.stage_each(packages, directory, packing, name, |package, file, options, task| {
             tarball::write(&package.tree, file, payload::Needs::default(), options, task).map(drop)
         })
     }
@@ -72,12 +70,12 @@ impl Engine {
         &self,
         packages: &[Package],
         directory: &Path,
-        compression: Compression,
+        packing: Packing,
         name: impl Fn(&Package) -> String + Sync,
         write: impl Fn(&Package, &mut StagedFile, &payload::Options, &Task) -> Result<()> + Sync,
     ) -> Result<Vec<FinishedFile>> {
         scratch::sweep(directory);
-        self.for_each_package(packages, compression, |package, options| {
+        self.for_each_package(packages, packing, |package, options| {
             let task = self.reporter.start(Phase::Write, &name(package), Some(package.installed_size()));
             let mut file = StagedFile::create(directory)?;
             write(package, &mut file, options, &task)?;
@@ -89,11 +87,11 @@ impl Engine {
     pub(crate) fn for_each_package<T: Send>(
         &self,
         packages: &[Package],
-        compression: Compression,
+        Packing { compression, keeps_pieces }: Packing,
         write: impl Fn(&Package, &payload::Options) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let write =
-            |package, threads| write(package, &payload::Options { compression, threads, store: Some(&self.cache) });
+        let store = keeps_pieces.then_some(&self.cache as _);
+        let write = |package, threads| write(package, &payload::Options { compression, threads, store });
         let is_small = |package: &Package| !payload::has_own_pieces(package.installed_size(), compression);
         let small = packages.par_iter().map(|package| is_small(package).then(|| write(package, 1)).transpose());
         let small = small.collect::<Result<Vec<_>>>()?;

@@ -1,6 +1,6 @@
 //! Tells what each file is from its first bytes and, for a binary, its headers.
 
-use hoist_gpu::elf;
+use hoist_gpu::{elf, facts::NEVER_BINARY};
 use hoist_model::{Analysis, Binary, BinaryKind, Content, Entry, Kind, Package, Phase, Result, Tree};
 use rayon::prelude::*;
 
@@ -35,28 +35,32 @@ impl Engine {
 
     /// For files that came from an archive, and that no build has looked at.
     pub fn scan_tree(&self, tree: &mut Tree) -> Result<()> {
-        let mut stated = Vec::new();
         for entry in tree.values_mut() {
-            stated.push(std::mem::take(&mut entry.analysis.dependencies));
             entry.analysis.is_executable = entry.content().is_some() && entry.mode & 0o111 != 0;
             entry.analysis.is_prebuilt = true;
         }
-        self.scan_entries(tree.iter_mut().collect())?;
-        tree.values_mut().zip(stated).for_each(|(entry, dependencies)| entry.analysis.dependencies = dependencies);
-        Ok(())
+        // Such trees hold these by the thousand. Only one that may be run is worth opening.
+        let is_inert = |path: &str, entry: &Entry| {
+            NEVER_BINARY.iter().any(|ending| path.ends_with(ending))
+                && entry.content().is_some()
+                && !entry.analysis.is_executable
+                && !path.contains("bin/")
+                && !path.contains("scripts/")
+        };
+        self.scan_entries(tree.iter_mut().filter(|(path, entry)| !is_inert(path, entry)).collect())
     }
 
     fn scan_entries(&self, mut entries: Vec<(&String, &mut Entry)>) -> Result<()> {
         let task = self.reporter.start(Phase::Scan, &format!("{} files", entries.len()), None);
         entries.par_iter_mut().try_for_each(|(path, entry)| {
-            let is_prebuilt = entry.analysis.is_prebuilt;
             match &entry.kind {
                 Kind::Directory => entry.analysis.class = "directory".into(),
                 // A ghost may have no file behind it.
                 Kind::File(content) if content.path.as_os_str().is_empty() => {}
                 Kind::File(content) => {
-                    let is_executable = entry.analysis.is_executable;
-                    entry.analysis = Analysis { is_executable, is_prebuilt, ..analyse(path, content)? };
+                    let found = analyse(path, content)?;
+                    let Analysis { is_executable, is_prebuilt, dependencies, .. } = std::mem::take(&mut entry.analysis);
+                    entry.analysis = Analysis { is_executable, is_prebuilt, dependencies, ..found };
                 }
                 _ => {}
             }

@@ -48,7 +48,8 @@ impl PieceEncoder {
                     .try_for_each(|setting| compressor.set_parameter(setting))?;
                 // Libraries repeat themselves over tens of megabytes. Decoders refuse a window over 2^27.
                 compressor.set_parameter(CParameter::WindowLog(27))?;
-                compressor.set_parameter(CParameter::EnableLongDistanceMatching(piece.len() > 1 << 20))?;
+                let looks_far = piece.len() > 1 << 20 && (is_large_file || *level > 3);
+                compressor.set_parameter(CParameter::EnableLongDistanceMatching(looks_far))?;
                 output.reserve(zstd::zstd_safe::compress_bound(piece.len()));
                 compressor.compress_to_buffer(piece, output).map(drop)
             }

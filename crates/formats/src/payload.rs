@@ -30,6 +30,9 @@ pub struct Options<'a> {
 /// Smaller pieces are quicker to compress than to look up.
 const SMALLEST_STORED_PIECE: usize = 64 << 10;
 
+/// Opening a file takes about as long as compressing this much, so a piece of many small files is shorter.
+const COST_OF_A_PART: u64 = 2048;
+
 /// How long a large file's pieces are. At the middle levels, longer pieces save the most for their cost.
 pub fn piece_length(compression: Compression) -> u64 {
     match compression.codec {
@@ -94,7 +97,7 @@ impl<'a> Layout<'a> {
 
     fn push(&mut self, part: Part<'a>) {
         self.length += part.length();
-        self.open_length += part.length();
+        self.open_length += part.length() + COST_OF_A_PART;
         self.open_piece.push(part);
         if self.open_length >= piece_length(self.compression) / 2 {
             self.close_piece();
@@ -215,7 +218,7 @@ fn compress(
     };
     // The key covers all that decides the bytes, or a warm cache would give other bytes than a cold one.
     let settings = format!(
-        "pieces 3 {} {} {} {} {is_large_file}\n",
+        "pieces 4  {} {} {} {} {is_large_file}\n",
         env!("CARGO_PKG_VERSION"),
         zstd::zstd_safe::version_number(),
         options.compression.codec.name(),

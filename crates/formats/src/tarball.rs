@@ -29,18 +29,11 @@ pub fn file_name(package: &Package, codec: Codec) -> String {
 
 /// The entries that an archive carries, with the directories that they only imply. Paths are relative.
 pub fn with_parents(tree: &Tree, time: u64) -> Tree {
-    let mut all = Tree::new();
-    for (path, entry) in tree.iter().filter(|(_, entry)| !entry.flags.contains(FileFlags::GHOST)) {
-        let path = path.trim_start_matches('/');
-        for parent in paths::ancestors(path) {
-            if all.contains_key(parent) {
-                break;
-            }
-            all.insert(parent.into(), Entry::new(Kind::Directory, 0o755, time));
-        }
-        all.insert(path.into(), entry.clone());
+    let carried = tree.iter().filter(|(_, entry)| !entry.flags.contains(FileFlags::GHOST));
+    let mut all: Tree = carried.map(|(path, entry)| (path.trim_start_matches('/').to_owned(), entry.clone())).collect();
+    for directory in Vec::from_iter(paths::directories(all.keys()).into_iter().chain([""]).map(String::from)) {
+        all.entry(directory).or_insert(Entry::new(Kind::Directory, 0o755, time));
     }
-    all.entry(String::new()).or_insert(Entry::new(Kind::Directory, 0o755, time));
     all
 }
 
@@ -92,12 +85,16 @@ pub fn padding(length: u64) -> Vec<u8> {
 
 pub const END: [u8; 2 * BLOCK as usize] = [0; 2 * BLOCK as usize];
 
-/// `tree` has relative paths, and `start` goes before each. Also gives, for each file, the number of its `push_file`.
+/// `start` goes before each path, in place of any slash. Also gives, for each file, the number of its `push_file`.
 pub fn lay_out<'a>(tree: &'a Tree, start: &str, compression: Compression) -> (Layout<'a>, Vec<(&'a str, usize)>) {
     let (mut layout, mut first_links, mut files, mut pushed) =
         (Layout::new(compression), HashMap::new(), Vec::new(), 0);
     // dpkg wants a symlink after its target, so those come last.
-    let (links, others): (Vec<_>, Vec<_>) = tree.iter().partition(|(_, entry)| matches!(entry.kind, Kind::Symlink(_)));
+    let (links, others): (Vec<_>, Vec<_>) = tree
+        .iter()
+        .filter(|(_, entry)| !entry.flags.contains(FileFlags::GHOST))
+        .map(|(path, entry)| (path.trim_start_matches('/'), entry))
+        .partition(|(_, entry)| matches!(entry.kind, Kind::Symlink(_)));
     for (path, entry) in others.into_iter().chain(links).filter(|(path, _)| !(path.is_empty() && start.is_empty())) {
         let name = format!("{start}{path}{}", if entry.is_directory() && !path.is_empty() { "/" } else { "" });
         let group = entry.content().and_then(|content| content.link_group);
@@ -105,10 +102,10 @@ pub fn lay_out<'a>(tree: &'a Tree, start: &str, compression: Compression) -> (La
         layout
             .push_bytes([padding(layout.length()), header(&name, entry, first.map(|first| first.0.as_str()))].concat());
         match (entry.content(), first) {
-            (_, Some(first)) => files.push((path.as_str(), first.1)),
+            (_, Some(first)) => files.push((path, first.1)),
             (Some(content), None) => {
                 layout.push_file(content);
-                files.push((path.as_str(), pushed));
+                files.push((path, pushed));
                 first_links.extend(group.map(|group| (group, (name, pushed))));
                 pushed += 1;
             }
@@ -121,7 +118,5 @@ pub fn lay_out<'a>(tree: &'a Tree, start: &str, compression: Compression) -> (La
 
 /// Directories that the package only implies are left out, so that unpacking changes none that exist.
 pub fn write(tree: &Tree, output: impl Write + Send, needs: Needs, options: &Options, task: &Task) -> Result<Written> {
-    let carried = tree.iter().filter(|(_, entry)| !entry.flags.contains(FileFlags::GHOST));
-    let tree: Tree = carried.map(|(path, entry)| (path.trim_start_matches('/').to_owned(), entry.clone())).collect();
-    payload::write(lay_out(&tree, "", options.compression).0, output, needs, options, task)
+    payload::write(lay_out(tree, "", options.compression).0, output, needs, options, task)
 }

@@ -59,7 +59,7 @@ pub fn is_stub_directory(directory: &str) -> bool {
 /// Edits each file's dependencies, and makes the package's follow. What the recipe states itself is kept.
 fn rewrite_found(package: &mut Package, mut edit: impl FnMut(&str, &mut Entry)) {
     let is_found = |item: &Dependency| item.sense.intersects(Sense::FOUND_PROVISION | Sense::FOUND_REQUIREMENT);
-    for (path, entry) in &mut package.tree {
+    for (path, entry) in package.tree.iter_mut().filter(|(_, entry)| !entry.analysis.dependencies.is_empty()) {
         for dependency in entry.analysis.dependencies.iter().filter(|item| is_found(item)) {
             package.dependencies.remove(dependency);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use hoist_model::{Binary, BinaryKind, Content, Result, Tree, Window, check_interrupt, paths};
+use hoist_model::{Binary, BinaryKind, Content, Entry, Result, Tree, Window, check_interrupt, paths};
 use object::read::{ReadCache, archive::ArchiveFile};
 use rayon::prelude::*;
 
@@ -16,7 +16,7 @@ use crate::symbols::Symbols;
 use crate::{cubin, elf, fatbin};
 
 /// Opening these would be most of the work in a Python environment.
-const NEVER_BINARY: [&str; 8] = [".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".txt", ".html"];
+pub const NEVER_BINARY: [&str; 8] = [".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".txt", ".html"];
 const LARGEST_CUBIN: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,11 +71,21 @@ pub struct Facts {
 impl Facts {
     /// The binaries among a tree's files, in order.
     pub fn of_tree<'a>(tree: &'a Tree, depth: Depth, knowledge: &Knowledge) -> Result<Vec<(&'a str, Self)>> {
-        let is_candidate = |path: &str| !NEVER_BINARY.iter().any(|ending| path.ends_with(ending));
-        let files: Vec<_> = tree.iter().filter_map(|(path, entry)| Some((path.as_str(), entry.content()?))).collect();
+        let is_candidate = |(path, entry): &(&String, &Entry)| {
+            // A thin archive, or a library that is cut very short, looks like text.
+            let is_text = entry.analysis.media_type.starts_with("text/")
+                && !paths::file_name(path).starts_with("lib")
+                && !path.ends_with(".a");
+            !is_text && !NEVER_BINARY.iter().any(|ending| path.ends_with(ending))
+        };
+        let files: Vec<_> = tree
+            .iter()
+            .filter(is_candidate)
+            .filter_map(|(path, entry)| Some((path.as_str(), entry.content()?)))
+            .collect();
         let read = |(path, content)| {
             check_interrupt()?;
-            Ok(is_candidate(path).then(|| Some((path, Self::read(path, content, depth, knowledge)?))).flatten())
+            Ok(Self::read(path, content, depth, knowledge).map(|facts| (path, facts)))
         };
         files.into_par_iter().with_max_len(1).map(read).filter_map(Result::transpose).collect()
     }

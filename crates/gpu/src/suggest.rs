@@ -1,6 +1,6 @@
 //! Declares the GPU libraries that a package loads with dlopen, which no dependency generator sees.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use hoist_model::{Dependency, Package, Relation, Result, Sense, Tree, paths};
 
@@ -36,8 +36,7 @@ pub fn add(package: &mut Package, knowledge: &Knowledge) -> Result<Vec<Suggestio
         }
     }
     package.dependencies.iter().for_each(|declared| drop(found.remove(&declared.name)));
-    let own = BTreeSet::from_iter(package.tree.keys().map(|path| paths::file_name(path)));
-    found.retain(|_, suggestion| !own.contains(suggestion.library.as_str()));
+    found.retain(|_, suggestion| package.tree.keys().all(|path| paths::file_name(path) != suggestion.library));
     let suggests = |name: &String| Dependency::new(Relation::Suggests, name, Sense::FOUND_REQUIREMENT);
     package.dependencies.extend(found.keys().map(suggests));
     Ok(found.into_values().collect())

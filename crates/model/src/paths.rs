@@ -1,5 +1,7 @@
 //! Paths inside packages, which are text and lead nowhere on this machine.
 
+use std::collections::BTreeSet;
+
 /// As Linux has it.
 pub const MOST_SYMLINKS: usize = 40;
 
@@ -14,6 +16,17 @@ pub fn file_name(path: &str) -> &str {
 /// The directories above a path, the nearest first, without the root.
 pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(parent(path)), |path| Some(parent(path))).take_while(|path| !path.is_empty())
+}
+
+/// All directories above the paths. It is quickest where neighbours come together, as in a tree.
+pub fn directories<'a>(paths: impl IntoIterator<Item = &'a String>) -> BTreeSet<&'a str> {
+    let (mut all, mut last) = (BTreeSet::new(), "");
+    for path in paths {
+        if std::mem::replace(&mut last, parent(path)) != last {
+            ancestors(path).all(|above| all.insert(above));
+        }
+    }
+    all
 }
 
 /// The rest of `path`, if it lies below `directory`.

@@ -1,6 +1,8 @@
 //! A package's files as a manifest. Splitting or renaming one copies nothing.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, LazyLock};
 
 use crate::{Binary, Content, Dependency};
 
@@ -53,8 +55,26 @@ pub struct Analysis {
     pub dependencies: Vec<Dependency>,
 }
 
+/// Copies share their details until one is changed, since a file passes through many trees on its way to a package.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct Entry(Arc<Details>);
+
+impl Deref for Entry {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Entry {
+    fn deref_mut(&mut self) -> &mut Details {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Details {
     pub kind: Kind,
     /// Permission bits alone.
     pub mode: u16,
@@ -69,20 +89,38 @@ pub struct Entry {
     pub analysis: Analysis,
 }
 
+static ROOT: LazyLock<Arc<str>> = LazyLock::new(|| "root".into());
+
 impl Entry {
     pub fn new(kind: Kind, mode: u16, mtime: u64) -> Self {
-        let root: Arc<str> = "root".into();
-        Self {
+        Self(Arc::new(Details {
             kind,
             mode,
             mtime,
-            owner: root.clone(),
-            group: root,
+            owner: ROOT.clone(),
+            group: ROOT.clone(),
             flags: FileFlags::empty(),
             verify: u32::MAX,
             languages: Vec::new(),
             capabilities: None,
             analysis: Analysis::default(),
+        }))
+    }
+
+    pub fn dated(mut self, mtime: u64) -> Self {
+        self.mtime = mtime;
+        self
+    }
+
+    pub fn flagged(mut self, flags: FileFlags) -> Self {
+        self.flags = flags;
+        self
+    }
+
+    /// Takes away any set-id bit too, so that the file does not gain root's rights.
+    pub fn give_to_root(&mut self) {
+        if [&self.owner, &self.group] != [&*ROOT; 2] {
+            (self.owner, self.group, self.mode) = (ROOT.clone(), ROOT.clone(), self.mode & 0o1777);
         }
     }
 

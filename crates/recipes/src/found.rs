@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hoist_model::{Dependency, Entry, Field, Package, Relation, Result, Sense, paths};
+use hoist_model::{Analysis, Dependency, Entry, Field, Package, Relation, Result, Sense, paths};
 
 use crate::spec::elf_dependencies;
 
@@ -25,7 +25,11 @@ pub struct Flavour<'a> {
 /// The files must have been scanned.
 pub fn add_dependencies(packages: &mut [Package], flavour: &Flavour) -> Result<()> {
     let mut own = BTreeSet::new();
-    for (path, entry) in packages.iter().flat_map(|package| &package.tree) {
+    for (path, entry) in packages
+        .iter()
+        .flat_map(|package| &package.tree)
+        .filter(|(path, entry)| path.contains(".so") || entry.analysis.binary.is_some())
+    {
         own.insert(paths::file_name(path).to_owned());
         own.extend(
             entry
@@ -74,7 +78,10 @@ pub fn add_dependencies(packages: &mut [Package], flavour: &Flavour) -> Result<(
         Ok::<_, hoist_model::Error>(found)
     };
     for package in packages {
-        for (path, entry) in &mut package.tree {
+        // The other entries stay shared with the tree that they came from.
+        let can_have_any =
+            |own: &Analysis| own.binary.is_some() || own.interpreter.is_some() || !own.dependencies.is_empty();
+        for (path, entry) in package.tree.iter_mut().filter(|(_, entry)| can_have_any(&entry.analysis)) {
             entry.analysis.dependencies = of_file(path, entry)?;
             package.dependencies.extend(entry.analysis.dependencies.iter().cloned());
         }

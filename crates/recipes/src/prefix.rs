@@ -7,6 +7,7 @@ use hoist_engine::modules::{modulefile, usual_variables};
 use hoist_engine::sandbox::Sandbox;
 use hoist_engine::scratch::StagedDirectory;
 use hoist_model::{Entry, Field, FileFlags, Kind, Module, ModuleName, Origin, Package, Result, Tree, bad_input, paths};
+use rayon::prelude::*;
 
 #[derive(Clone)]
 pub struct Prefix {
@@ -78,8 +79,10 @@ impl Prefix {
     /// Lays another component over this one.
     pub fn absorb(&mut self, other: Self) -> Result<()> {
         for (path, entry) in other.tree {
-            insert(&mut self.tree, path, entry)
-                .map_err(|error| error.note(format!("the second is that of {}", other.module.id)))?;
+            let is_taken = self.tree.get(&path).map_or(Ok(true), |old| gives_way(old, &entry, &path));
+            if is_taken.map_err(|error| error.note(format!("the second is that of {}", other.module.id)))? {
+                self.tree.insert(path, entry);
+            }
         }
         self.needs.extend(other.needs);
         if !self.module.license.split(" AND ").any(|license| license == other.module.license) {
@@ -133,55 +136,77 @@ impl Prefix {
 }
 
 /// Moves each entry to its `destination`, or drops it. Symlinks inside the tree go on leading to the same entries.
-pub fn relocate(tree: &Tree, destination: impl Fn(&str) -> Option<String>) -> Result<Tree> {
-    let mut moved = Tree::new();
-    let parents = BTreeSet::from_iter(tree.keys().map(|path| paths::parent(path)));
-    // A directory that holds something is implied by where that goes.
-    for (path, entry) in tree.iter().filter(|(path, entry)| !entry.is_directory() || !parents.contains(path.as_str())) {
-        let Some(new_path) = destination(path) else { continue };
-        let mut entry = entry.clone();
-        if let Kind::Symlink(target) = &mut entry.kind {
+pub fn relocate(tree: &Tree, destination: impl Fn(&str) -> Option<String> + Sync) -> Result<Tree> {
+    Ok(moves(tree, destination)?.into_iter().map(|step| (step.to, step.entry)).collect())
+}
+
+pub struct Move<'a> {
+    pub from: &'a str,
+    pub to: String,
+    pub entry: Entry,
+}
+
+/// What [`relocate`] does, in the order of the new paths.
+pub fn moves(tree: &Tree, destination: impl Fn(&str) -> Option<String> + Sync) -> Result<Vec<Move<'_>>> {
+    let parents = paths::directories(tree.keys());
+    let step = |(from, entry): (&'_ String, &Entry)| {
+        let (to, mut entry) = (destination(from)?, entry.clone());
+        if let Kind::Symlink(target) = &entry.kind {
             let is_absolute = target.starts_with('/');
-            let whole = if is_absolute { target.clone() } else { format!("{}/{target}", paths::parent(path)) };
+            let whole = if is_absolute { target.clone() } else { format!("{}/{target}", paths::parent(from)) };
             let old =
-                paths::resolve(if path.starts_with('/') { &whole } else { whole.trim_start_matches('/') }, |_| None)
+                paths::resolve(if from.starts_with('/') { &whole } else { whole.trim_start_matches('/') }, |_| None)
                     .unwrap_or_default();
-            let is_inside =
-                (tree.contains_key(&old) || parents.contains(old.as_str())) && (!is_absolute || path.starts_with('/'));
+            let is_inside = (tree.contains_key(&old) || parents.contains(old.as_str()) || old.is_empty())
+                && (!is_absolute || from.starts_with('/'));
             match destination(&old).filter(|_| is_inside) {
                 // The link only stood for what has now come to its place.
-                Some(new) if new == new_path => continue,
-                Some(new) => *target = paths::relative(&new_path, &new),
+                Some(new) if new == to => return None,
+                Some(new) => entry.kind = Kind::Symlink(paths::relative(&to, &new)),
                 None => {}
             }
         }
-        insert(&mut moved, new_path, entry)?;
+        Some((to, entry))
+    };
+    // A directory that holds something is implied by where that goes.
+    let stated =
+        Vec::from_iter(tree.iter().filter(|(path, entry)| !entry.is_directory() || !parents.contains(path.as_str())));
+    let mut all: Vec<_> =
+        stated.into_par_iter().filter_map(|own| step(own).map(|(to, entry)| Move { from: own.0, to, entry })).collect();
+    all.sort_by(|left, right| left.to.cmp(&right.to));
+    let holders =
+        BTreeSet::from_iter(paths::directories(all.iter().map(|step| &step.to)).into_iter().map(String::from));
+    let mut kept = Vec::<Move>::with_capacity(all.len());
+    for step in all {
+        match kept.last_mut().filter(|last| last.to == step.to) {
+            Some(last) if gives_way(&last.entry, &step.entry, &step.to)? => *last = step,
+            Some(_) => {}
+            None => kept.push(step),
+        }
     }
-    let holders = BTreeSet::from_iter(moved.keys().flat_map(|path| paths::ancestors(path)).map(String::from));
-    moved.retain(|path, entry| !matches!(entry.kind, Kind::Symlink(_)) || !holders.contains(path));
-    match moved.iter().find(|(path, entry)| !entry.is_directory() && holders.contains(*path)) {
-        Some((path, _)) => Err(bad_input!("{path} would be both a file and a directory")),
-        None => Ok(moved),
+    kept.retain(|step| !matches!(step.entry.kind, Kind::Symlink(_)) || !holders.contains(&step.to));
+    let at = |path: &String| kept.binary_search_by(|step| step.to.cmp(path)).ok();
+    match holders.iter().filter_map(at).find(|&index| !kept[index].entry.is_directory()) {
+        Some(index) => Err(bad_input!("{} would be both a file and a directory", kept[index].to)),
+        None => Ok(kept),
     }
 }
 
 /// Two entries may have one path if they are the same, or if one is only a link.
-fn insert(tree: &mut Tree, path: String, entry: Entry) -> Result<()> {
-    match (tree.get(&path).map(|old| &old.kind), &entry.kind) {
-        (Some(Kind::File(old)), Kind::File(new)) if !old.has_same_bytes(new)? => {
-            return Err(bad_input!("two different files would both be {path}").help("package them apart"));
+fn gives_way(old: &Entry, new: &Entry, path: &str) -> Result<bool> {
+    match (&old.kind, &new.kind) {
+        (Kind::File(old), Kind::File(new)) if !old.has_same_bytes(new)? => {
+            Err(bad_input!("two different files would both be {path}").help("package them apart"))
         }
-        (Some(Kind::File(_) | Kind::Directory), _) => {}
-        _ => drop(tree.insert(path, entry)),
+        (old, _) => Ok(!matches!(old, Kind::File(_) | Kind::Directory)),
     }
-    Ok(())
 }
 
 /// Makes a package own the directories above its files that `is_own` accepts, and no others.
 pub fn add_directories(tree: &mut Tree, time: u64, is_own: impl Fn(&str) -> bool) {
     tree.retain(|path, entry| !entry.is_directory() || is_own(path));
-    let above = BTreeSet::from_iter(tree.keys().flat_map(|path| paths::ancestors(path)).map(String::from));
-    for directory in above.into_iter().filter(|directory| is_own(directory)) {
+    let above = paths::directories(tree.keys()).into_iter().filter(|directory| is_own(directory));
+    for directory in Vec::from_iter(above.map(String::from)) {
         tree.entry(directory).or_insert(Entry::new(Kind::Directory, 0o755, time));
     }
 }

@@ -26,7 +26,12 @@ pub fn usual_variables(id: &ModuleName, tree: &Tree) -> Vec<Variable> {
         ["lib", "lib64"].contains(directory)
             || directory.strip_prefix("lib/").is_some_and(|rest| rest.ends_with("-linux-gnu"))
     };
-    let directories = tree.keys().filter(is_library).map(|path| paths::parent(path)).filter(is_library_directory);
+    let directories = tree
+        .range("lib".to_owned().."lic".to_owned())
+        .map(|own| own.0)
+        .filter(is_library)
+        .map(|path| paths::parent(path))
+        .filter(is_library_directory);
     for directory in std::collections::BTreeSet::from_iter(directories) {
         variables.extend(["LD_LIBRARY_PATH", "LIBRARY_PATH"].map(|name| list(name, directory)));
     }
@@ -34,9 +39,8 @@ pub fn usual_variables(id: &ModuleName, tree: &Tree) -> Vec<Variable> {
         directory.matches('/').count() == 2
             && ["/site-packages", "/dist-packages"].iter().any(|end| directory.ends_with(end))
     };
-    let pythons =
-        std::collections::BTreeSet::from_iter(tree.keys().flat_map(|path| paths::ancestors(path)).filter(is_pythons));
-    variables.extend(pythons.into_iter().map(|directory| list("PYTHONPATH", directory)));
+    let pythons = paths::directories(tree.keys()).into_iter().filter(is_pythons);
+    variables.extend(pythons.map(|directory| list("PYTHONPATH", directory)));
     variables.push(list("CMAKE_PREFIX_PATH", ""));
     variables
 }

@@ -47,6 +47,8 @@ impl Engine {
             let tree = is_whole.then(|| tree(layout, content));
             Ok(tree.map(|tree| (tree, own)))
         };
+        // The writers come next, so only a decoder that leaves cores idle gives time to compress ahead.
+        let ahead = ahead.filter(|_| !archive.keeps_all_threads_busy());
         let ((tree, files), head_start) = self.with_pack(archive, &name, ahead, take)?;
         Ok((tree, Held { _files: files, head_start }))
     }

@@ -91,17 +91,15 @@ fn add_documents(deb: &mut Package, siblings: &[Package], runs_ldconfig: bool, s
     deb.tree.retain(|path, _| !is_build_id_link(path));
     // Debian gives a library no executable bit, takes all of /etc for configuration, and has one way to write a link.
     for (path, entry) in &mut deb.tree {
-        if let Kind::Symlink(target) = &mut entry.kind {
-            *target = policy_link(path, target);
+        if let Kind::Symlink(target) = &entry.kind {
+            entry.kind = Kind::Symlink(policy_link(path, target));
         }
-        let is_library =
-            entry.analysis.binary.as_ref().is_some_and(|binary| binary.soname.is_some() && !binary.has_interpreter);
-        entry.mode &= if is_library { !0o111 } else { !0 };
-        entry.flags |= if path.starts_with("/etc/") && matches!(entry.kind, Kind::File(_)) {
-            FileFlags::CONFIG
-        } else {
-            FileFlags::empty()
-        };
+        if entry.analysis.binary.as_ref().is_some_and(|binary| binary.soname.is_some() && !binary.has_interpreter) {
+            entry.mode &= !0o111;
+        }
+        if path.starts_with("/etc/") && matches!(entry.kind, Kind::File(_)) {
+            entry.flags |= FileFlags::CONFIG;
+        }
     }
     let (name, shlibs) = (&deb.name, documents::public_libraries(deb));
     let trigger = if runs_ldconfig || !shlibs.is_empty() { "activate-noawait ldconfig\n" } else { "" };
@@ -113,7 +111,7 @@ fn add_documents(deb: &mut Package, siblings: &[Package], runs_ldconfig: bool, s
         ("triggers".into(), trigger.into()),
     ];
     for (path, bytes) in files.into_iter().filter(|file| !file.1.is_empty()) {
-        let entry = Entry { mtime: deb.build_time.unwrap_or(0), ..store(&bytes)? };
+        let entry = store(&bytes)?.dated(deb.build_time.unwrap_or(0));
         if path.starts_with('/') { &mut deb.tree } else { &mut deb.deb.files }.entry(path).or_insert(entry);
     }
     Ok(())

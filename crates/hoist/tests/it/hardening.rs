@@ -31,8 +31,8 @@ open('header.rpm', 'wb').write(package)"#;
     scene.run("python3", &["-c", make]).ok();
     let doubled = |times| format!("%global m x\n{}", "%global m %m%m\n".repeat(times));
     scene.write("words.spec", "%define f(-) %f a b %* %*\n%f a\n");
-    scene.write("argument.spec", &format!("{}%define f(-) {}\n%f %m\n", doubled(22), "%1".repeat(1000)));
-    scene.write("copies.spec", &format!("{}{}", doubled(24), "%global n %m\n".repeat(1000)));
+    scene.write("argument.spec", format!("{}%define f(-) {}\n%f %m\n", doubled(22), "%1".repeat(1000)));
+    scene.write("copies.spec", format!("{}{}", doubled(24), "%global n %m\n".repeat(1000)));
     scene.spec(&doubled(60), "");
     for (input, words) in [
         ("claims-1.tar.zst", "HOIST_UNPACK_GIB"),

@@ -33,8 +33,11 @@ pub fn as_prefix(
     let is_32_bit = |(path, entry): (&String, &Entry)| {
         path.starts_with("lib/") && entry.analysis.binary.as_ref().is_some_and(|binary| !binary.is_64_bit)
     };
-    let (has_lib32, has_lib64) =
-        (tree.iter().any(is_32_bit), tree.keys().any(|path| path.split('/').any(|part| part == "lib64")));
+    let (has_lib32, has_lib64) = (
+        tree.iter().any(is_32_bit),
+        tree.contains_key("lib64")
+            || paths::directories(tree.keys()).iter().any(|path| paths::file_name(path) == "lib64"),
+    );
     let target = target_directory(&tree);
     let destination = |path: &str| {
         let inner = match shape {
@@ -50,14 +53,14 @@ pub fn as_prefix(
         };
         let inner = target.as_deref().and_then(|target| paths::below(inner, target)).unwrap_or(inner);
         let (top, rest) = inner.split_once('/').map_or((inner, ""), |(top, _)| (top, &inner[top.len()..]));
-        Some(match (top, tree.get(path)) {
+        Some(match (top, rest.is_empty().then(|| tree.get(path)).flatten()) {
             ("lib", _) if has_lib32 && has_lib64 => format!("lib32{rest}"),
             ("lib64", _) => format!("lib{rest}"),
             ("man", _) => format!("share/man{rest}"),
             ("doc", _) => format!("share/doc/{name}{rest}"),
             ("site-packages", _) => format!("{}{rest}", super::python::SITE_PACKAGES),
             ("pkgconfig" | "pkg-config", _) => format!("lib/pkgconfig{rest}"),
-            (_, Some(entry)) if rest.is_empty() && !STANDARD.contains(&top) => at_top(top, entry, name),
+            (_, Some(entry)) if !STANDARD.contains(&top) => at_top(top, entry, name),
             _ => inner.to_owned(),
         })
     };
@@ -65,6 +68,8 @@ pub fn as_prefix(
         placeholder.path = destination(&placeholder.path).unwrap_or_default();
     }
     let mut arranged = relocate(&tree, destination)?;
+    // Entries that no other tree shares are changed in place.
+    drop(tree);
     let has_programs = arranged.keys().any(|path| path.starts_with("bin/"));
     let mut links = Vec::from_iter(
         (has_programs && (has_lib64 || arranged.contains_key("bin/nvcc"))).then(|| ("lib64".to_owned(), "lib")),
@@ -142,14 +147,14 @@ pub fn settle(tree: &mut Tree, time: u64) {
             _ if entry.is_directory() || is_executable => 0o755,
             _ => 0o644,
         };
-        let flags = match is_licence_file(path) {
-            true if is_document => FileFlags::LICENSE,
+        let flags = match is_document && is_licence_file(path) {
+            true => FileFlags::LICENSE,
             _ if is_document || path.starts_with("share/man/") && !entry.is_directory() => FileFlags::DOC,
             _ => FileFlags::empty(),
         };
         let mtime = if entry.mtime == 0 { time } else { entry.mtime.min(time) };
-        let analysis =
-            hoist_model::Analysis { is_executable, is_prebuilt: true, ..std::mem::take(&mut entry.analysis) };
-        *entry = Entry { flags, analysis, ..Entry::new(entry.kind.clone(), mode, mtime) };
+        entry.give_to_root();
+        (entry.mode, entry.mtime, entry.flags) = (mode, mtime, flags);
+        (entry.analysis.is_executable, entry.analysis.is_prebuilt) = (is_executable, true);
     }
 }

@@ -9,6 +9,7 @@ mod placeholders;
 mod python;
 mod system;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use hoist_engine::Engine;
@@ -96,22 +97,25 @@ impl Download {
     }
 
     /// The files as they must be when they are installed at `prefix`.
-    pub fn files_at(&self, prefix: &str) -> Result<Tree> {
-        placeholders::replace(self.tree.clone(), &self.placeholders, prefix, &self.made)
+    fn files_at(&self, prefix: &str) -> Result<Cow<'_, Tree>> {
+        placeholders::replace(Cow::Borrowed(&self.tree), &self.placeholders, prefix, &self.made)
     }
 
     /// The same for a module.
     pub fn module_files_at(&self, prefix: &str) -> Result<Tree> {
-        let mut tree = self.files_at(prefix)?;
+        let mut tree = self.files_at(prefix)?.into_owned();
         python::with_any_interpreter(&mut tree, &self.made).map(|()| tree)
     }
 
     /// The module that it makes alone, with its files as they came.
     pub fn prefix(&self) -> Result<Prefix> {
+        Ok(Prefix { module: self.module()?, tree: self.tree.clone(), needs: self.needs.clone() })
+    }
+
+    fn module(&self) -> Result<Module> {
         let Identity { name, version, cpu, cuda, license, summary, url } = self.identity.clone();
         let id = module_name(if name == "cuda-toolkit" { "cuda" } else { &name }, &version, cuda)?;
-        let module = Module { id, cpu, cuda, summary, url, license, ..Module::default() };
-        Ok(Prefix { module, tree: self.tree.clone(), needs: self.needs.clone() })
+        Ok(Module { id, cpu, cuda, summary, url, license, ..Module::default() })
     }
 }
 

@@ -100,7 +100,7 @@ pub fn with_any_interpreter(tree: &mut Tree, made: &MadeFiles) -> Result<()> {
         path.starts_with("bin/") && entry.analysis.interpreter.as_deref() == Some(&INTERPRETER[2..])
     }) {
         let text = entry.content().map(|content| content.text(path)).transpose()?.unwrap_or_default();
-        entry.kind = made.add(text.replacen(INTERPRETER, "#!/usr/bin/env python3", 1).as_bytes())?.kind;
+        entry.kind = made.add(text.replacen(INTERPRETER, "#!/usr/bin/env python3", 1).as_bytes())?.kind.clone();
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use hoist_model::{
 
 use super::{Download, python};
 use crate::found::{self, Flavour};
-use crate::prefix::{add_directories, relocate};
+use crate::prefix::{add_directories, moves};
 
 #[derive(serde::Deserialize)]
 struct Layout {
@@ -84,35 +84,40 @@ impl Download {
                     path.strip_prefix(directory).filter(|rest| rest.is_empty() || rest.starts_with('/'))?
                 ))
             };
-            let is_licence = files.get(path).is_some_and(|entry| entry.flags.contains(FileFlags::LICENSE));
-            let documents =
-                format!("{}/{}", if is_licence { &layout.licenses } else { &layout.documents }, names[RUNTIME]);
+            let document = || {
+                let is_licence = files.get(path).is_some_and(|entry| entry.flags.contains(FileFlags::LICENSE));
+                inside(
+                    &own_documents,
+                    &format!("{}/{}", if is_licence { &layout.licenses } else { &layout.documents }, names[RUNTIME]),
+                )
+            };
             let public = || {
                 inside(python::SITE_PACKAGES, site_packages.as_deref().unwrap_or_default())
                     .or_else(|| inside("lib", &libraries))
             };
-            inside(&own_documents, &documents)
+            path.starts_with(&own_documents)
+                .then(document)
+                .flatten()
                 .or_else(|| private.is_none().then(public)?)
-                .unwrap_or(format!("{prefix}/{path}"))
+                .unwrap_or_else(|| [prefix, "/", path].concat())
         };
-        let mut trees = [Tree::new(), Tree::new(), Tree::new()];
-        let placed = relocate(&files, |path| Some(destination(path)))?;
-        for (path, entry) in &files {
-            trees[self.part_of(path, entry)]
-                .extend(placed.get_key_value(&destination(path)).map(|(path, entry)| (path.clone(), entry.clone())));
+        let mut parts = [Vec::new(), Vec::new(), Vec::new()];
+        for step in moves(&files, |path| Some(destination(path)))? {
+            parts[self.part_of(step.from, &step.entry)].push((step.to, step.entry));
         }
+        let mut trees = parts.map(Tree::from_iter);
 
         let flavoured =
             format!("{}{}", identity.name, identity.cuda.map(|major| format!("-cuda{major}")).unwrap_or_default());
         let mut add = |part: usize, path: String, text: String| {
-            trees[part].insert(path, Entry { mtime: self.time, ..self.made.add(text.as_bytes())? });
+            trees[part].insert(path, self.made.add(text.as_bytes())?.dated(self.time));
             Ok::<_, hoist_model::Error>(())
         };
         let mut module = Module {
             id: hoist_model::ModuleName::new(&identity.name, &identity.version.replace('~', ""))?,
-            ..self.prefix()?.module
+            ..self.module()?
         };
-        module.variables = usual_variables(&self.prefix()?.module.id, &files);
+        module.variables = usual_variables(&self.module()?.id, &files);
         if private.is_some() {
             let path = format!("{}/{flavoured}/{}", layout.modulefiles, module.id.version);
             module.id.name.clone_from(&flavoured);
@@ -142,7 +147,7 @@ impl Download {
             devel.dependencies.insert(Dependency::exactly(Relation::Provides, &name, identity.version.clone()));
         }
         // dpkg's trigger covers the public directories. rpmlint expects the scripts of any package with a library.
-        let has_library = files.keys().any(|path| path.contains("lib/lib") && path.contains(".so."));
+        let has_library = files.keys().any(|path| path.contains(".so.") && path.contains("lib/lib"));
         if has_library && (!placement.is_deb || private.is_some() && is_public) {
             let ldconfig = Script::ldconfig_if_present();
             for hook in [Hook::PostInstall, Hook::PostRemove] {
@@ -198,10 +203,9 @@ impl Download {
             && name.ends_with(".so")
             && matches!(entry.kind, Kind::Symlink(_))
             && !name.starts_with("libnccl-");
-        let is_for_building =
-            ["include/", "lib/stubs/", "lib/pkgconfig/", "lib/cmake/", "share/pkgconfig/", "share/cmake/"]
-                .iter()
-                .any(|start| format!("{path}/").starts_with(start));
+        let is_for_building = ["include", "lib/stubs", "lib/pkgconfig", "lib/cmake", "share/pkgconfig", "share/cmake"]
+            .iter()
+            .any(|&top| path == top || paths::below(path, top).is_some());
         match name.ends_with(".a") && !entry.is_directory() {
             _ if self.is_python => RUNTIME,
             true if !is_compilers && path.starts_with("lib") => STATIC,

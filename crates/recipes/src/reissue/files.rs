@@ -122,7 +122,7 @@ pub(super) fn read_local(path: &str, local: &Path, depth: usize, time: u64) -> R
         let inside = inside.ok_or_else(|| bad_input!("the name {:?} is not UTF-8", found.path()).help("rename it"))?;
         let entry = read_entry(found.path(), &fs_err::symlink_metadata(found.path())?, Clock { time, started: 0 })?;
         let place = clean(&format!("{path}/{inside}"))?;
-        tree.extend(entry.map(|entry| (place, Entry { mtime: time, ..entry })));
+        tree.extend(entry.map(|entry| (place, entry.dated(time))));
     }
     Ok(tree)
 }
@@ -160,7 +160,8 @@ pub fn put_files(
             (Some(old), true) => {
                 let mode = if old.full_mode() >> 12 == entry.full_mode() >> 12 { old.mode } else { entry.mode };
                 let (kind, mtime, analysis) = (entry.kind.clone(), entry.mtime, entry.analysis.clone());
-                *entry = Entry { kind, mode, mtime, analysis, flags: old.flags - FileFlags::GHOST, ..old.clone() };
+                *entry = old.clone().dated(mtime).flagged(old.flags - FileFlags::GHOST);
+                (entry.kind, entry.mode, entry.analysis) = (kind, mode, analysis);
             }
         }
         entry.analysis.is_executable = entry.mode & 0o111 != 0;

@@ -138,9 +138,9 @@ pub fn take_contents(package: &mut Package, root: &Path) -> Result<()> {
                 .help("remove its line too, with --change-spec-files")
         })?;
         if found.full_mode() >> 12 != entry.full_mode() >> 12 {
-            (entry.mode, entry.analysis) = (found.mode, found.analysis);
+            (entry.mode, entry.analysis) = (found.mode, found.analysis.clone());
         }
-        entry.kind = found.kind;
+        entry.kind = found.kind.clone();
     }
     Ok(())
 }

@@ -66,8 +66,10 @@ impl BuildRoot {
                 continue;
             }
             match self.listing(&real)?.get(&name) {
-                Some(Entry { kind: Kind::Symlink(target), .. })
-                    if (follows || !pending.is_empty()) && symlinks < MOST_SYMLINKS =>
+                Some(entry)
+                    if let Kind::Symlink(target) = &entry.kind
+                        && (follows || !pending.is_empty())
+                        && symlinks < MOST_SYMLINKS =>
                 {
                     symlinks += 1;
                     pending.extend(target.rsplit('/').filter(|part| !matches!(*part, "" | ".")).map(String::from));

@@ -286,8 +286,8 @@ impl Selection<'_, '_> {
         }
         let name =
             |field: fn(&Attributes) -> Option<&str>| own.and_then(field).or(usual.and_then(field)).map(Arc::from);
-        entry.owner = name(|attributes| attributes.owner.as_deref()).unwrap_or(entry.owner);
-        entry.group = name(|attributes| attributes.group.as_deref()).unwrap_or(entry.group);
+        entry.owner = name(|attributes| attributes.owner.as_deref()).unwrap_or_else(|| entry.owner.clone());
+        entry.group = name(|attributes| attributes.group.as_deref()).unwrap_or_else(|| entry.group.clone());
         entry.verify = rule.verify.or(*default_verify).unwrap_or(entry.verify);
         (entry.flags, entry.languages, entry.capabilities) =
             (rule.flags, rule.languages.clone(), rule.capabilities.clone());
@@ -342,8 +342,9 @@ impl Claim {
             (self.entry.verify, self.verify_rank) = (earlier.entry.verify, earlier.verify_rank);
         }
         if earlier.attribute_rank > self.attribute_rank {
-            let Entry { mode, owner, group, .. } = earlier.entry;
-            (self.entry.mode, self.entry.owner, self.entry.group) = (mode, owner, group);
+            let theirs = &earlier.entry;
+            (self.entry.mode, self.entry.owner, self.entry.group) =
+                (theirs.mode, theirs.owner.clone(), theirs.group.clone());
             self.attribute_rank = earlier.attribute_rank;
         }
     }

@@ -34,10 +34,9 @@ impl Build {
         let mut add = |name: &str, path: &Path, flags| {
             let metadata = fs_err::metadata(path)?;
             let content = Content::new(path, metadata.len());
-            package.tree.insert(
-                name.to_owned(),
-                Entry { flags, ..Entry::new(Kind::File(content), plain_mode(&metadata), time) },
-            );
+            package
+                .tree
+                .insert(name.to_owned(), Entry::new(Kind::File(content), plain_mode(&metadata), time).flagged(flags));
             Ok::<_, Error>(())
         };
         let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();

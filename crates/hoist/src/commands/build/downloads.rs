@@ -75,7 +75,7 @@ impl Run<'_> {
         let ahead = self.compresses_in_pieces().then(|| self.compression(&targets[0].distribution));
         let mut imported = self.engine.import(path, name, ahead)?;
         self.keep_out_of(&mut imported)?;
-        let download = Rc::new(Download::new(&self.engine, imported, name, overrides, &self.knowledge)?);
+        let mut download = Download::new(&self.engine, imported, name, overrides, &self.knowledge)?;
         let identity = &download.identity;
         self.engine.reporter.note(&format!("{} is {identity}", name.display()));
         if self.arches.len() > 1 && identity.cpu != "noarch" && !self.arches.contains(&identity.cpu) {
@@ -85,14 +85,16 @@ impl Run<'_> {
             name: identity.name.clone(),
             version: identity.version.clone(),
             arch: identity.cpu.clone(),
-            tree: download.tree.clone(),
+            tree: std::mem::take(&mut download.tree),
             ..Package::default()
         };
         let (whole, lineage) = ([whole], Lineage { cuda: identity.cuda, ..lineage });
         self.nodes.add(&whole, &targets[0].distribution, &self.knowledge)?;
+        targets.iter().try_for_each(|target| self.check_platform(&whole, &target.distribution))?;
+        [Package { tree: download.tree, .. }] = whole;
         download.stop_compressing_ahead();
+        let download = Rc::new(download);
         for target in targets {
-            self.check_platform(&whole, &target.distribution)?;
             let (debs, others): (Vec<_>, Vec<_>) = target
                 .formats
                 .iter()

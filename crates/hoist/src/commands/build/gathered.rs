@@ -264,7 +264,7 @@ impl Run<'_> {
             Format::Oci => {
                 let (tag, compression) =
                     (id.version.replace(['+', '~', '^'], "-"), self.arguments.compress.unwrap_or(LAYER_COMPRESSION));
-                Some(Staged::Directory(self.engine.stage_oci(contents, &tag, directory, compression)?))
+                Some(Staged::Directory(self.engine.stage_oci(contents, &tag, directory, self.packing(compression))?))
             }
             _ => Some(Staged::File(self.engine.stage_squashfs(
                 contents,

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hoist_engine::Engine;
+use hoist_engine::publish::Packing;
 use hoist_engine::scratch::MadeFiles;
 use hoist_gpu::knowledge::Knowledge;
 use hoist_gpu::suggest::Suggestion;
@@ -68,6 +69,7 @@ struct Run<'a> {
     distributions: Distributions,
     arches: Vec<String>,
     made: MadeFiles,
+    keeps_pieces: bool,
     outputs: Vec<Output>,
     suggestions: Vec<Suggestion>,
     nodes: NodeCheck,
@@ -127,6 +129,7 @@ impl<'a> Run<'a> {
             distributions: Distributions::with(site.distributions.clone())?,
             arches: arguments.arch.clone(),
             made: engine.cache.made_files(),
+            keeps_pieces: true,
             outputs: Vec::new(),
             suggestions: Vec::new(),
             nodes: NodeCheck::new(&arguments.node, site)?,
@@ -154,6 +157,14 @@ impl<'a> Run<'a> {
             return Err(bad_input!("--name would give several inputs one name")
                 .help("to make one module or image of them, use --merge NAME"));
         }
+        // A recipe is edited and built again. A download is mostly packaged once.
+        let mut formats = targets
+            .iter()
+            .flat_map(|target| &target.formats)
+            .filter(|format| matches!(format, Format::Rpm | Format::Tar));
+        self.keeps_pieces = inputs.iter().any(|input| matches!(input.kind, Kind::Spec | Kind::Block | Kind::Spack))
+            || formats.next() == Some(&Format::Rpm)
+            || formats.next().is_some();
         for (index, input) in inputs.iter().enumerate() {
             let is_renamed =
                 [&naming.name, &naming.version, &naming.license, &naming.release].iter().any(|given| given.is_some());
@@ -186,6 +197,10 @@ impl<'a> Run<'a> {
         self.convert_finished(&inputs, &targets)?;
         self.write_gathered()?;
         std::mem::take(&mut self.open_builds).into_iter().try_for_each(specs::close)
+    }
+
+    fn packing(&self, compression: Compression) -> Packing {
+        Packing { compression, keeps_pieces: self.keeps_pieces }
     }
 
     fn compression(&self, distribution: &Distribution) -> Compression {

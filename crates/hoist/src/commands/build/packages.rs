@@ -54,6 +54,7 @@ impl<'a> Run<'a> {
     pub(super) fn compresses_in_pieces(&self) -> bool {
         let to = &self.arguments.to;
         !self.arguments.dry_run
+            && self.keeps_pieces
             && (to.is_empty() && self.arguments.writing.tree.is_none()
                 || to.contains(&Format::Rpm)
                 || to.contains(&Format::Tar))
@@ -100,16 +101,18 @@ impl<'a> Run<'a> {
                 Format::Deb => {
                     let debs = engine.as_debs(packages, &self.libraries(&target.distribution), &self.made)?;
                     let is_small = debs.iter().map(Package::installed_size).sum::<u64>() < SMALL_DEBS;
-                    let compression = self.arguments.compress.or(is_small.then_some(GZIP)).unwrap_or(compression);
+                    let packing =
+                        self.packing(self.arguments.compress.or(is_small.then_some(GZIP)).unwrap_or(compression));
                     self.add(&debs, format, target, lineage, deb::file_name, || {
-                        engine.stage_debs(&debs, directory, compression)
+                        engine.stage_debs(&debs, directory, packing)
                     })?;
                 }
                 Format::Tar => {
                     packages.iter().for_each(|package| engine.name_lost_scripts(package, "a tar", true));
                     let name = |package: &Package| tarball::file_name(package, compression.codec);
+                    let packing = self.packing(compression);
                     self.add(packages, format, target, lineage, name, || {
-                        engine.stage_tars(packages, directory, compression)
+                        engine.stage_tars(packages, directory, packing)
                     })?;
                 }
                 Format::Oci | Format::Squashfs => {
