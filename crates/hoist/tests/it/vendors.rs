@@ -179,8 +179,8 @@ fn an_unknown_or_damaged_file_gives_no_output() {
         ("inner-1.tgz", "libdemo.so.1 is damaged"),
     ] {
         scene.line(&format!("build {file} --to rpm,deb,module")).ends(2, &[word]);
-assert_eq!(scene.files("dist"), [""; 0]);
-scene.line(&format!("build {wheel} {file} --to rpm,deb,module -o both")).ends(2, &[word]);
-assert!(scene.files("both").iter().all(|path| path.contains("demo") || path.contains("/.")), "{file}");
+        assert_eq!(scene.files("dist"), [""; 0]);
+        scene.line(&format!("build {wheel} {file} --to rpm,deb,module -o both")).ends(2, &[word]);
+        assert!(scene.files("both").iter().all(|path| path.contains("demo") || path.contains("/.")), "{file}");
     }
 }
