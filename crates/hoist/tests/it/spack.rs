@@ -170,3 +170,23 @@ fn a_bad_recipe_is_named_and_leaves_the_tree_as_it_was() {
         assert_eq!(scene.files("tree"), [""; 0]);
     }
 }
+
+#[test]
+fn a_source_in_git_is_checked_out_or_carried_in_a_mirror() {
+    let scene = Scene::new();
+    scene.shell(
+        "git init -q origin; cd origin; commit() { echo $1 >word; git add .; git -c user.name=n -c user.email=e commit -qm m; }
+         commit tagged; git tag v1; commit later",
+    );
+    let install = "def install(self, spec, prefix):\n    install('word', prefix)";
+    recipe(&scene, "lib", &format!("git = 'file://{}'\nversion('1', tag='v1')\n{install}", scene.at("origin")));
+    let builds = |options: &[&str]| {
+        hoist(&scene, "build", "lib", options).ok();
+        assert_eq!(scene.shell("cat tree/software/*/lib/1/word; rm -r tree cache"), "tagged\n");
+    };
+    builds(&[]);
+    hoist(&scene, "build", "lib", &["--fetch", "carried"]).ok();
+    scene.shell("rm -r origin");
+    builds(&["--offline", "--sources", "carried"]);
+    builds(&["--mirror", &format!("file://{}", scene.at("carried"))]);
+}

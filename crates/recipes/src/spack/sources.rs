@@ -80,7 +80,7 @@ impl Wanted {
             options.mirrors.iter().map(|mirror| format!("{}/{}", mirror.trim_end_matches('/'), in_mirror[0]));
         let mut problem = match &self.source.other {
             Some(tool) => bad_input!("hoist lacks Spack's `{tool}` sources"),
-            None if self.urls.is_empty() && self.source.git.is_some() && !engine.fetch.offline => return Ok(None),
+
             None => bad_input!("{} is not among the sources, and cannot be downloaded", self.in_mirror),
         };
         for url in mirrored.chain(self.urls.iter().cloned()) {
@@ -89,6 +89,11 @@ impl Wanted {
                 Err(error) => problem = error,
             }
         }
+        let is_in_git = self.source.other.is_none() && self.urls.is_empty() && self.source.git.is_some();
+        if is_in_git && !engine.fetch.offline {
+            return Ok(None);
+        }
+        let file = if is_in_git { &in_mirror[0] } else { file };
         Err(problem.help(format!("put {file} in a directory that you name with --sources")))
     }
 }

@@ -110,7 +110,7 @@ fn or_usual<T: Clone>(own: &[T], usual: &mut Vec<T>) {
 impl Entry {
     /// One for each version, and for each CPU where the input names that.
     fn expand(&self, name: &str, location: &Location, usual: &Arguments) -> Result<Vec<Unit>> {
-        if self.input.is_empty() {
+        if self.input.is_empty() || self.input.iter().any(|given| given.trim().is_empty()) {
             return Err(bad_input!("{name} has no input").help("add one, as in input = \"specs/a.spec\""));
         }
         let mut arches =

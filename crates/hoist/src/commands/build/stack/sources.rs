@@ -18,8 +18,12 @@ pub const MISSING: &str = "missing";
 fn local(source: &SourceFile, arguments: &Arguments) -> Option<PathBuf> {
     let names = || source.places.iter().chain([&source.name]).filter(|name| !name.is_empty());
     let mut given = arguments.reading.sources.iter().flat_map(|directory| names().map(|name| directory.join(name)));
-    let by_url =
-        || url::Url::parse(source.urls.first().filter(|url| url.starts_with("file:"))?).ok()?.to_file_path().ok();
+    let by_url = || {
+        url::Url::parse(source.urls.first().filter(|url| url.starts_with("file:") && source.revision.is_none())?)
+            .ok()?
+            .to_file_path()
+            .ok()
+    };
     source.local.clone().or_else(|| given.find(|path| path.is_file())).or_else(by_url)
 }
 
