@@ -179,8 +179,11 @@ fn compare(old: &Side, new: &Side, knowledge: &Knowledge) -> Result<Report> {
         [old_tree, new_tree].map(|tree| tree.iter().filter(|pair| !pair.1.is_directory()).map(|pair| pair.0));
     let mut files = Changes::between(old_files, new_files);
     let pairs: Vec<_> = old_tree.iter().filter_map(|(path, entry)| Some((path, entry, new_tree.get(path)?))).collect();
-    let changed =
-        pairs.into_par_iter().map(|(path, one, other)| Ok(file_change(one, other)?.map(|how| (path.clone(), how))));
+    // hoist gives all of a directory to root, whoever has it on disk.
+    let has_owners = [old, new].iter().all(|side| !matches!(side.imported.shape, Shape::Directory | Shape::File));
+    let changed = pairs
+        .into_par_iter()
+        .map(|(path, one, other)| Ok(file_change(one, other, has_owners)?.map(|how| (path.clone(), how))));
     files.changed = changed.filter_map(Result::transpose).collect::<Result<_>>()?;
 
     let [old_fields, new_fields] = [old_package, new_package].map(fields);
@@ -212,7 +215,7 @@ fn fields(package: &Package) -> BTreeMap<String, String> {
 }
 
 /// Times do not count.
-fn file_change(old: &Entry, new: &Entry) -> Result<Option<String>> {
+fn file_change(old: &Entry, new: &Entry, has_owners: bool) -> Result<Option<String>> {
     let mut changes = Vec::new();
     match (&old.kind, &new.kind, old.content().zip(new.content())) {
         (_, _, Some((one, other))) if one.size != other.size => {
@@ -227,6 +230,6 @@ fn file_change(old: &Entry, new: &Entry) -> Result<Option<String>> {
     let has_mode = matches!(old.kind, Kind::File(_));
     changes.extend((has_mode && old.mode != new.mode).then(|| format!("mode {:o} to {:o}", old.mode, new.mode)));
     let [from, to] = [old, new].map(|entry| format!("{}:{}", entry.owner, entry.group));
-    changes.extend((from != to).then(|| format!("owner {from} to {to}")));
+    changes.extend((has_owners && from != to).then(|| format!("owner {from} to {to}")));
     Ok((!changes.is_empty()).then(|| changes.join(", ")))
 }

@@ -121,7 +121,7 @@ fn diff_tells_files_dependencies_sonames_and_gpu_support() {
     let scene = Scene::new();
     scene.library("old/lib/libdemo.so.1", &kernels("70 80 90 90/8.5"), "");
     scene.library("new/lib/libdemo.so.2", &kernels("80 90a 100 100/9.0"), "-lm");
-    scene.shell("echo a | tee old/same new/same >old/edited; echo b >new/edited; mkdir v-1; cp -a old/* v-1; tar -czf v.tgz v-1");
+    scene.shell("echo a | tee old/same new/same >old/edited; echo b >new/edited; mkdir v-1; cp -a old/* v-1; tar --owner=user:9 -czf v.tgz v-1");
     scene.line("diff old v.tgz").ok().prints(&["No differences"]);
     let (old, new) = (scene.wheel("old", "demo", "1", "Requires-Dist: six\n"), scene.wheel("new", "demo", "2", ""));
     let ran = scene.hoist(&["diff", &old, &new]).ok().prints(&[

@@ -119,6 +119,7 @@ fn a_failure_stops_only_what_depends_on_it() {
         ("\n[packages.a]\ninput = 'a.spec'\nneeds = ['y']", ["site.toml:2", "no package"]),
         ("[packages.a]\ninput = 'a.spec'\nversions = ['2']", ["site.toml:1", "{version}"]),
         ("[packages.a]\ninput = 'y.spec'", ["site.toml:1", "y.spec"]),
+        ("[packages.a]\ninput = ''", ["site.toml:1", "has no input"]),
         ("", ["nothing to build", "[packages.NAME]"]),
     ] {
         scene.write("site.toml", text);
