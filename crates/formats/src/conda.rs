@@ -47,7 +47,7 @@ struct Listed {
 
 fn read<T: DeserializeOwned + Default>(tree: &Tree, path: &str) -> Result<T> {
     let Some(content) = tree.get(path).and_then(|entry| entry.content()) else { return Ok(T::default()) };
-    serde_json::from_str(&content.text(path)?)
+    serde_json::from_str(&hoist_model::text::decode(content.open()?, content.size, path)?)
         .map_err(|error| bad_input!("the conda package's {path} is malformed: {error}"))
 }
 

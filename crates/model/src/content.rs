@@ -43,8 +43,12 @@ impl Content {
         Ok(true)
     }
 
-    /// `name` is what an error calls it.
+    /// For what a package says of itself. `name` is what an error calls it.
     pub fn text(&self, name: &str) -> Result<String> {
+        // Its parsed form may be fifty times as large.
+        if self.size > 16 << 20 {
+            return Err(bad_input!("{name} is over 16 MiB, the limit for a package's metadata"));
+        }
         text::decode(self.open()?, self.size, name)
     }
 

@@ -26,6 +26,8 @@ write('names', zstd(header('a' * 4000) * 1000) * 500)
 write('skipped', zstd(header('a', 0, tarfile.XGLTYPE) * 10000) * 500)
 write('deep', zstd(b''.join(header(f'{top}/' + 'a/' * 2000 + 'b') for top in range(300))))
 write('out', zstd(header('a', 0, tarfile.SYMTYPE, '..') + header('a/b')))
+with zipfile.ZipFile('a-1.whl', 'w') as wheel:
+    for name in 'METADATA', 'WHEEL': wheel.writestr('a-1.dist-info/' + name, 'a:\n' * (6 << 20))
 package = bytearray(open(glob.glob('dist/*.rpm')[0], 'rb').read()); package[108:112] = b'\x7f\xff\xff\xff'
 open('header.rpm', 'wb').write(package)"#;
     scene.run("python3", &["-c", make]).ok();
@@ -33,6 +35,7 @@ open('header.rpm', 'wb').write(package)"#;
     scene.write("words.spec", "%define f(-) %f a b %* %*\n%f a\n");
     scene.write("argument.spec", format!("{}%define f(-) {}\n%f %m\n", doubled(22), "%1".repeat(1000)));
     scene.write("copies.spec", format!("{}{}", doubled(24), "%global n %m\n".repeat(1000)));
+    scene.write("lines.spec", format!("%global m %{{expand:a\nb}}\n{}", "%global m %{expand:%m\n%m}\n".repeat(22)));
     scene.spec(&doubled(60), "");
     for (input, words) in [
         ("claims-1.tar.zst", "HOIST_UNPACK_GIB"),
@@ -47,6 +50,7 @@ open('header.rpm', 'wb').write(package)"#;
         ("words.spec", "doubles itself"),
         ("argument.spec", "doubles itself"),
         ("copies.spec", "doubles itself"),
+        ("lines.spec", "million lines"),
     ] {
         let script = format!("ulimit -v 2000000; HOIST_UNPACK_GIB=1 $HOIST build {input} -j 2 -o out");
         scene.run("bash", &["-c", &script]).ends(2, &[words]);
@@ -55,6 +59,7 @@ open('header.rpm', 'wb').write(package)"#;
             [""; 0]
         );
     }
+    scene.line("build a-1.whl").ends(2, &["METADATA is over 16 MiB"]);
 }
 
 fn download() -> Scene {

@@ -80,7 +80,7 @@ impl Macros {
             self.expand_into(&body, &mut expanded)?;
             body = expanded;
         }
-        self.keep(body.len())?;
+        self.keep(&body)?;
         let mut frames = self.0.frames.borrow_mut();
         let level = if scope == Scope::Local { frames.len() } else { 0 };
         if let Some(frame) = frames.last_mut().filter(|_| level > 0) {

@@ -13,8 +13,8 @@ const DEPTH_LIMIT: usize = 64;
 const WORK_LIMIT: usize = 256 << 20;
 /// What a reference costs besides its text, so that empty macros count too.
 const WORK_PER_REFERENCE: usize = 32;
-/// The memory that an argument takes besides its text.
-const WORK_PER_ARGUMENT: usize = 128;
+/// The memory that an argument or a line takes besides its text.
+const WORK_PER_ITEM: usize = 128;
 /// Bounds what all lines and definitions give together, since a spec keeps that.
 const YIELD_LIMIT: usize = 256 << 20;
 
@@ -42,13 +42,14 @@ impl Macros {
         self.0.depth.set(depth + 1);
         let (before, outcome) = (out.len(), self.expand_references(text, out));
         self.0.depth.set(depth);
-        outcome.and_then(|()| if depth == 0 { self.keep(out.len().saturating_sub(before)) } else { Ok(()) })
+        outcome.and_then(|()| if depth == 0 { self.keep(out.get(before..).unwrap_or_default()) } else { Ok(()) })
     }
 
-    pub(super) fn keep(&self, bytes: usize) -> Result<()> {
+    pub(super) fn keep(&self, text: &str) -> Result<()> {
+        let bytes = text.len() + WORK_PER_ITEM * memchr::memchr_iter(b'\n', text.as_bytes()).count();
         self.0.yielded.set(self.0.yielded.get() + bytes);
         if self.0.yielded.get() > YIELD_LIMIT {
-            return Err(bad_input!("this file expands to more than {} MiB of text", YIELD_LIMIT >> 20)
+            return Err(bad_input!("this file expands to more than {} MiB or two million lines", YIELD_LIMIT >> 20)
                 .help("look for a macro that doubles itself"));
         }
         Ok(())
@@ -205,7 +206,7 @@ impl Macros {
             Arguments::Words(text) => {
                 let mut expanded = String::new();
                 self.expand_into(text, &mut expanded)?;
-                self.spend(WORK_PER_ARGUMENT * expanded.split_ascii_whitespace().count())?;
+                self.spend(WORK_PER_ITEM * expanded.split_ascii_whitespace().count())?;
                 split_arguments(&expanded)
             }
         };
