@@ -43,11 +43,11 @@ fn nccl_installs_and_answers_and_the_linters_accept_it() {
     let scene = Scene::new();
     scene.write("use.c", USE_NCCL);
     let wheels = format!("{}/wheels", payloads());
-    scene.shell(&format!("unzip -qj {wheels}/nvidia_nccl*x86_64.whl '*.so.2'"));
+    scene.shell(&format!("unzip -qj {wheels}/nvidia_nccl_cu13*x86_64.whl '*.so.2'"));
     let headers = "-I$TOOLS/cuda/nvidia/cu13/include";
     for prefix in install(
         &scene,
-        &format!("{wheels}/nvidia_nccl*x86_64.whl"),
+        &format!("{wheels}/nvidia_nccl_cu13*x86_64.whl"),
         "--compress gzip:1",
         ["nccl-cuda13-devel", "libnccl-cuda13-dev"],
         13,
