@@ -95,7 +95,8 @@ def main() -> None:
             ratio = peer.seconds / hoist.seconds
             target = "none" if job.target is None else f"{job.target:g}x" + (" (missed)" if ratio < job.target else "")
             times = f"{peer.seconds:.3g} s | {hoist.seconds:.3g} s | {ratio:.2f}x | {target}"
-            sizes = f"{peer.megabytes:.0f} MB | {hoist.megabytes:.0f} MB | {hoist.peak_megabytes:.0f} MB"
+            megabytes = (peer.megabytes, hoist.megabytes, hoist.peak_megabytes)
+            sizes = " | ".join(f"{size:.0f} MB" if size >= 1 else "" for size in megabytes)
             print(f"| {job.name} | {times} | {sizes} |", flush=True)
 
 

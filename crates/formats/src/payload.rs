@@ -49,14 +49,20 @@ pub fn has_own_pieces(size: u64, compression: Compression) -> bool {
 
 enum Part<'a> {
     Bytes(Vec<u8>),
-    File { content: &'a Content, offset: u64, length: u64 },
+    /// Of this length, and made only when its piece is.
+    Later(u64, Box<dyn Fn() -> Vec<u8> + Sync + 'a>),
+    File {
+        content: &'a Content,
+        offset: u64,
+        length: u64,
+    },
 }
 
 impl Part<'_> {
     fn length(&self) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::File { length, .. } => *length,
+            Self::Later(length, _) | Self::File { length, .. } => *length,
         }
     }
 }
@@ -81,6 +87,10 @@ impl<'a> Layout<'a> {
 
     pub fn push_bytes(&mut self, bytes: Vec<u8>) {
         self.push(Part::Bytes(bytes));
+    }
+
+    pub fn push_later(&mut self, length: u64, make: impl Fn() -> Vec<u8> + Sync + 'a) {
+        self.push(Part::Later(length, Box::new(make)));
     }
 
     pub fn push_file(&mut self, content: &'a Content) {
@@ -271,6 +281,7 @@ impl Piece<'_> {
         for part in self.parts {
             match *part {
                 Part::Bytes(ref bytes) => plain.extend_from_slice(bytes),
+                Part::Later(_, ref make) => plain.extend(make()),
                 Part::File { length: 0, .. } => {}
                 Part::File { content, offset, length } => {
                     let mut file = fs_err::File::open(&content.path)?;

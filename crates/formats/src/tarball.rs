@@ -79,6 +79,12 @@ pub fn header(name: &str, entry: &Entry, link: Option<&str>) -> Vec<u8> {
     bytes
 }
 
+fn header_length(name: &str, entry: &Entry, link: Option<&str>) -> u64 {
+    let target = link.or(if let Kind::Symlink(target) = &entry.kind { Some(target) } else { None });
+    let long = target.into_iter().chain([name]).filter(|text| text.len() > NAME_LENGTH);
+    BLOCK + long.map(|text| BLOCK + (text.len() as u64 + 1).next_multiple_of(BLOCK)).sum::<u64>()
+}
+
 pub fn padding(length: u64) -> Vec<u8> {
     vec![0; (length.next_multiple_of(BLOCK) - length) as usize]
 }
@@ -96,20 +102,18 @@ pub fn lay_out<'a>(tree: &'a Tree, start: &str, compression: Compression) -> (La
         .map(|(path, entry)| (path.trim_start_matches('/'), entry))
         .partition(|(_, entry)| matches!(entry.kind, Kind::Symlink(_)));
     for (path, entry) in others.into_iter().chain(links).filter(|(path, _)| !(path.is_empty() && start.is_empty())) {
-        let name = format!("{start}{path}{}", if entry.is_directory() && !path.is_empty() { "/" } else { "" });
+        let name = [start, path, if entry.is_directory() && !path.is_empty() { "/" } else { "" }].concat();
         let group = entry.content().and_then(|content| content.link_group);
-        let first: Option<&(String, usize)> = group.and_then(|group| first_links.get(&group));
-        layout
-            .push_bytes([padding(layout.length()), header(&name, entry, first.map(|first| first.0.as_str()))].concat());
-        match (entry.content(), first) {
-            (_, Some(first)) => files.push((path, first.1)),
-            (Some(content), None) => {
-                layout.push_file(content);
-                files.push((path, pushed));
-                first_links.extend(group.map(|group| (group, (name, pushed))));
-                pushed += 1;
-            }
-            (None, None) => {}
+        let first: Option<(String, usize)> = group.and_then(|group| first_links.get(&group)).cloned();
+        let (link, number) = first.map_or((None, pushed), |(link, number)| (Some(link), number));
+        let (end, content) = (layout.length(), entry.content().filter(|_| link.is_none()));
+        first_links.extend(group.filter(|_| link.is_none()).map(|group| (group, (name.clone(), pushed))));
+        files.extend(entry.content().map(|_| (path, number)));
+        let length = end.next_multiple_of(BLOCK) - end + header_length(&name, entry, link.as_deref());
+        layout.push_later(length, move || [padding(end), header(&name, entry, link.as_deref())].concat());
+        if let Some(content) = content {
+            layout.push_file(content);
+            pushed += 1;
         }
     }
     layout.push_bytes([&padding(layout.length())[..], &END].concat());

@@ -29,6 +29,8 @@ pub fn list(top: &Path) -> Result<(Tree, Vec<Error>)> {
         }
         level = entries[known..].iter().filter(|found| found.1.is_directory()).map(|found| found.0.clone()).collect();
     }
+    // The tree would sort them on one core.
+    entries.par_sort_unstable_by(|left, right| left.0.cmp(&right.0));
     Ok((Tree::from_iter(entries), problems))
 }
 

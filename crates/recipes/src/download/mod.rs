@@ -119,6 +119,14 @@ impl Download {
     }
 }
 
+/// Freeing a large tree is a tenth of the whole job, and nothing needs to wait for it.
+impl Drop for Download {
+    fn drop(&mut self) {
+        let tree = std::mem::take(&mut self.tree);
+        rayon::spawn(move || drop(tree));
+    }
+}
+
 /// Builds for two CUDA majors get different versions, unless the version is CUDA's own.
 pub fn module_name(name: &str, version: &str, cuda: Option<u32>) -> Result<ModuleName> {
     let says_it = |major: &u32| {

@@ -105,6 +105,7 @@ impl Run<'_> {
                     download.packages(&self.arguments.naming.placement(&target.distribution, is_deb))?;
                 self.settle_dependencies(&mut packages)?;
                 self.write_packages(&packages, target, &formats, &lineage, &search_paths)?;
+                rayon::spawn(move || drop(packages));
             }
             if target.wants(Format::Module) {
                 self.gathered.add_module(Component::Download(download.clone()), lineage.clone())?;
