@@ -109,7 +109,7 @@ fn a_step_has_loopback_a_private_tmp_and_leaves_nothing_running() {
     scene.build(&[]).ok();
     assert!(!std::path::Path::new(&marker).exists());
     assert_eq!(
-        scene.shell(&format!("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -cx {marker} || true")),
+        scene.shell(&format!("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -c '^{marker}$' || true")),
         "0\n"
     );
 }

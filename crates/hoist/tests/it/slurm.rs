@@ -22,7 +22,7 @@ fn jobs_are_ordered_followed_resumed_and_cancelled() {
         $HOIST build --slurm 2>&1 >/dev/null | tail -n 1
         $HOIST build --slurm bad.spec after.spec 2>failed && exit 1
 
-        follow() { $HOIST build --slurm slow.spec --bind gate >/dev/null 2>$1 & }
+        follow() { env --default-signal=HUP $HOIST build --slurm slow.spec --bind gate >/dev/null 2>$1 & }
         await() { for _ in {1..600}; do "$@" && return; sleep 0.1; done; false; }
         runs() { grep -qs waiting "$HOIST_CACHE"/logs-v1/slow.spec-*; }
         ended() { [[ -z $(squeue -h) ]] && rm "$HOIST_CACHE"/logs-v1/slow*; }
