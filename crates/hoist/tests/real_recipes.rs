@@ -68,7 +68,16 @@ fn cudnn_matches_rpmbuild_installs_and_loads() {
 #[test]
 fn cudnn_is_repackaged_for_aarch64() {
     let scene = Scene::new();
-    scene.shell(&format!("mkdir sources; ln -s '{}'/cudnn-linux-sbsa-* sources", payloads()));
+    // To compress the large libraries as well would take minutes.
+    scene.shell(&format!(
+        r#"wheel=$(echo '{}'/wheels/nvidia_cudnn_cu12-9.6*aarch64.whl) top=cudnn-linux-sbsa-9.6.0.74_cuda12-archive
+        mkdir sources $top; cd $top
+        unzip -qj "$wheel" '*.h' -d include; unzip -qj "$wheel" '*/libcudnn.so.9' '*_cnn.so.9' '*_graph.so.9' -d lib
+        unzip -p "$wheel" '*/License.txt' >LICENSE; ar rc lib/libcudnn_static.a
+        for file in lib/*.9; do mv $file $file.6.0; ln -sr $file.6.0 $file; ln -sr $file.6.0 ${{file%.9}}; done
+        tar -C .. -I 'xz -0' -cf ../sources/$top.tar.xz $top"#,
+        payloads()
+    ));
     scene.hoist(&["build", &recipe("cuda-cudnn"), "--sources", "sources", "--arch", "aarch64", "--offline"]).ok();
     scene.install(Rpm::New, "root", "dist/*.aarch64.rpm");
     assert!(scene.shell("file root/usr/lib64/libcudnn.so.9.6.0").contains("ARM aarch64"));

@@ -14,9 +14,9 @@ fn cudnn_comes_back_to_its_maintainers_spec_and_builds() {
         r#"sed -e '/^Version/s/9.6.0.74/9.4.0.58/; /^Release/s/1%/3%/; /^\* Sat Dec 14/,+2d' {0}/cuda-cudnn.spec >cuda-cudnn.spec
         file() {{
           local name=cudnn-$1-9.6.0.74_cuda12-archive.tar.xz
-          echo "\"$1\": {{\"cuda12\": {{\"relative_path\": \"cudnn/$1/$name\", \"sha256\": \"$(sha256sum <{1}/$name | head -c 64)\"}}}}"
+          echo "\"$1\": {{\"cuda12\": {{\"relative_path\": \"cudnn/$1/$name\", \"sha256\": \"$(sha256sum | head -c 64)\"}}}}"
         }}
-        echo "{{\"cudnn\": {{\"version\": \"9.6.0.74\", $(file linux-x86_64), $(file linux-sbsa)}}}}" >redistrib_9.6.0.json
+        echo "{{\"cudnn\": {{\"version\": \"9.6.0.74\", $(cat {1}/cudnn-linux-x86_64-* | file linux-x86_64), $(echo unused | file linux-sbsa)}}}}" >redistrib_9.6.0.json
         author=$(sed -n 's/^\* Sat Dec 14 2024 \(.*\) - .*/\1/p' {0}/cuda-cudnn.spec)
         SOURCE_DATE_EPOCH=$(date +%s -ud 2024-12-14T12:00) $HOIST bump cuda-cudnn.spec --from redistrib_9.6.0.json --maintainer "$author"
         cmp cuda-cudnn.spec {0}/cuda-cudnn.spec
