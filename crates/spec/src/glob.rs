@@ -42,9 +42,14 @@ pub fn escape(text: &str) -> String {
 
 /// The pattern taken as a plain name.
 pub fn unescape(pattern: &str) -> String {
-    let mut chars = pattern.chars();
-    std::iter::from_fn(|| chars.next().map(|next| if next == '\\' { chars.next().unwrap_or(next) } else { next }))
-        .collect()
+    let (mut plain, mut rest) = (String::with_capacity(pattern.len()), pattern);
+    while let Some((before, after)) = rest.split_once('\\') {
+        let mut chars = after.chars();
+        plain.push_str(before);
+        plain.push(chars.next().unwrap_or('\\'));
+        rest = chars.as_str();
+    }
+    plain + rest
 }
 
 fn expand_braces(pattern: &str) -> Result<Vec<String>> {

@@ -88,8 +88,9 @@ impl Nesting {
                 if bytes[offset] == b'\n' {
                     return Some(offset + 1);
                 }
-            } else if offset == bytes.len() {
-                return None;
+            } else {
+                let is_mark = |byte: &u8| matches!(byte, b'%' | b'\\' | b'{' | b'}' | b'(' | b')' | b'[' | b']');
+                offset += bytes[offset..].iter().position(is_mark)?;
             }
             offset += nesting.step(&bytes[offset..]);
         }
