@@ -27,8 +27,8 @@ pub fn usual_name(name: &str) -> String {
 pub fn check(package: &Package) -> Result<()> {
     // Firmware runs on a device, whatever CPU that has.
     let mut binaries = (package.tree.iter())
-        .filter(|(path, _)| !path.contains("/lib/firmware/"))
         .filter_map(|(path, entry)| Some((path, entry.analysis.binary.as_ref()?.cpu?)))
+        .filter(|(path, _)| !path.contains("/lib/firmware/"))
         .peekable();
     let Some(&(path, cpu)) = binaries.peek() else { return Ok(()) };
     if binaries.any(|(_, cpu)| cpu == family(&package.arch)) {

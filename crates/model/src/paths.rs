@@ -5,12 +5,17 @@ use std::collections::BTreeSet;
 /// As Linux has it.
 pub const MOST_SYMLINKS: usize = 40;
 
+/// A name is too short for `rfind` to repay its setting up.
+fn last_slash(path: &str) -> Option<usize> {
+    path.bytes().rposition(|byte| byte == b'/')
+}
+
 pub fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |parts| parts.0)
+    last_slash(path).map_or("", |at| &path[..at])
 }
 
 pub fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |parts| parts.1)
+    last_slash(path).map_or(path, |at| &path[at + 1..])
 }
 
 /// The directories above a path, the nearest first, without the root.

@@ -8,16 +8,23 @@ use rayon::prelude::*;
 
 /// Also gives what could not be read.
 pub fn list(top: &Path) -> Result<(Tree, Vec<Error>)> {
-    let describe = |found: std::io::Result<fs_err::DirEntry>| {
-        let (found, unreadable) =
-            (found?, |path: &Path| bad_input!("the name {path:?} is not UTF-8").help("rename it"));
-        let (path, metadata) = (found.path(), found.metadata()?);
-        let name = path.strip_prefix(top).ok().and_then(Path::to_str).ok_or_else(|| unreadable(&path))?;
-        Ok(read_entry(&path, &metadata, metadata.mtime().max(0) as u64)?.map(|entry| (name.to_owned(), entry)))
+    let describe = |directory: &str, found: std::io::Result<fs_err::DirEntry>| {
+        let found = found?;
+        let (path, file_name, metadata) = (found.path(), found.file_name(), found.metadata()?);
+        let name = file_name.to_str().ok_or_else(|| bad_input!("the name {path:?} is not UTF-8").help("rename it"))?;
+        let name = [directory, if directory.is_empty() { "" } else { "/" }, name].concat();
+        Ok(read_entry(&path, &metadata, metadata.mtime().max(0) as u64)?.map(|entry| (name, entry)))
     };
     let read = |directory: &String| -> Vec<Result<_>> {
-        fs_err::read_dir(top.join(directory))
-            .map_or_else(|error| vec![Err(error.into())], |all| all.map(describe).collect())
+        match fs_err::read_dir(top.join(directory)) {
+            Ok(all) => {
+                // Entries that are made in order lie in order in memory, which speeds every later pass over the tree.
+                let mut all = Vec::from_iter(all);
+                all.sort_by_cached_key(|found| found.as_ref().ok().map(fs_err::DirEntry::file_name));
+                all.into_iter().map(|found| describe(directory, found)).collect()
+            }
+            Err(error) => vec![Err(error.into())],
+        }
     };
     fs_err::read_dir(top).map_err(|error| Error::from(error).in_input())?;
     let (mut entries, mut problems, mut level) = (Vec::new(), Vec::new(), vec![String::new()]);
@@ -30,7 +37,7 @@ pub fn list(top: &Path) -> Result<(Tree, Vec<Error>)> {
         level = entries[known..].iter().filter(|found| found.1.is_directory()).map(|found| found.0.clone()).collect();
     }
     // The tree would sort them on one core.
-    entries.par_sort_unstable_by(|left, right| left.0.cmp(&right.0));
+    entries.par_sort_by(|left, right| left.0.cmp(&right.0));
     Ok((Tree::from_iter(entries), problems))
 }
 

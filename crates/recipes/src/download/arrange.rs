@@ -2,6 +2,7 @@
 
 use hoist_engine::import::{Placeholder, Shape};
 use hoist_model::{BinaryKind, Entry, FileFlags, Kind, Reporter, Result, Tree, paths};
+use rayon::prelude::*;
 
 use super::licence::is_licence_file;
 use crate::prefix::relocate;
@@ -136,7 +137,7 @@ fn at_top(file: &str, entry: &Entry, name: &str) -> String {
 
 /// Gives each entry the owner, mode, time and role that it has in a package, whatever the archive said.
 pub fn settle(tree: &mut Tree, time: u64) {
-    for (path, entry) in tree {
+    tree.par_iter_mut().for_each(|(path, entry)| {
         let analysis = &entry.analysis;
         let is_linked = analysis.binary.as_ref().is_some_and(|binary| binary.kind != BinaryKind::Object);
         let is_script = analysis.interpreter.is_some() && (entry.mode & 0o100 != 0 || path.starts_with("bin/"));
@@ -156,5 +157,5 @@ pub fn settle(tree: &mut Tree, time: u64) {
         entry.give_to_root();
         (entry.mode, entry.mtime, entry.flags) = (mode, mtime, flags);
         (entry.analysis.is_executable, entry.analysis.is_prebuilt) = (is_executable, true);
-    }
+    });
 }

@@ -17,6 +17,7 @@ use hoist_engine::import::{Imported, Placeholder, Shape};
 use hoist_engine::scratch::MadeFiles;
 use hoist_gpu::knowledge::Knowledge;
 use hoist_model::{Dependency, Field, Kind, Module, ModuleName, Relation, Result, Tree, bad_input, clock};
+use rayon::prelude::*;
 
 pub use self::identity::{Identity, Overrides};
 pub use self::licence::of_files as licence_of_files;
@@ -51,8 +52,8 @@ impl Download {
         let mut tree = std::mem::take(&mut imported.package.tree);
         let is_odd = |text: &str| text.contains(|next: char| next == char::REPLACEMENT_CHARACTER || next.is_control());
         if let Some((path, _)) = tree
-            .iter()
-            .find(|(path, entry)| is_odd(path) || matches!(&entry.kind, Kind::Symlink(target) if is_odd(target)))
+            .par_iter()
+            .find_first(|(path, entry)| is_odd(path) || matches!(&entry.kind, Kind::Symlink(target) if is_odd(target)))
         {
             return Err(refuse(format!("the name {path:?} is not printable UTF-8"))
                 .help("unpack it, rename that, and give the directory"));
