@@ -30,9 +30,9 @@ def main() -> None:
             f'<text x="{LEFT - 6}" y="{top + 10}" text-anchor="end">{name}</text>',
             f'<path d="M{LEFT} {top + 6}H{place(ratio)}" stroke="{colour}" stroke-width="12"/>',
             f'<path d="M{place(target)} {top - 1}v14" stroke="black" stroke-width="2"/>',
-            f'<text x="{place(max(ratio, target)) + 5}" y="{top + 10}">{ratio:.1f}x</text>',
+            f'<text x="{place(max(ratio, target)) + 5}" y="{top + 10}">{ratio:g}x</text>',
         ]
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" style="font: 12px sans-serif">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="780" height="{height}" style="font: 12px sans-serif">'
     (ROOT / "docs/benchmarks.svg").write_text("\n".join([head, *shapes, "</svg>\n"]))
 
 
