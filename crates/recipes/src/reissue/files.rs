@@ -6,7 +6,7 @@ use std::path::Path;
 use hoist_engine::Engine;
 use hoist_gpu::driver::DriverLibraries;
 use hoist_model::{
-    Dependency, Entry, Error, FileFlags, Kind, Package, Relation, Reporter, Result, Sense, Tree, bad_input,
+    Dependency, Entry, Error, FileFlags, Kind, Package, Relation, Reporter, Result, Sense, Tree, bad_input, paths,
 };
 use hoist_spec::{glob, parse_dependencies};
 
@@ -46,7 +46,7 @@ pub fn drop_files(package: &mut Package, pattern: &str) -> Result<()> {
 
 /// Where a symlink leads, if no other is on its way.
 fn destination(link: &str, target: &str) -> String {
-    let directory = if target.starts_with('/') { "" } else { link.rsplit_once('/').map_or("", |parts| parts.0) };
+    let directory = if target.starts_with('/') { "" } else { paths::parent(link) };
     crate::spec::clean_path(&format!("{directory}/{target}"))
 }
 

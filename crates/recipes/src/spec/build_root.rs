@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hoist_model::paths::MOST_SYMLINKS;
-use hoist_model::{Entry, Kind, Result, failed};
+use hoist_model::{Entry, Kind, Result, failed, paths};
 
 /// Makes files' times independent of when the build ran.
 #[derive(Clone, Copy)]
@@ -62,7 +62,7 @@ impl BuildRoot {
         let (mut real, mut symlinks) = (String::new(), 0);
         while let Some(name) = pending.pop() {
             if name == ".." {
-                real.truncate(real.rfind('/').unwrap_or(0));
+                real.truncate(paths::parent(&real).len());
                 continue;
             }
             match self.listing(&real)?.get(&name) {

@@ -89,6 +89,7 @@ impl Nesting {
                     return Some(offset + 1);
                 }
             } else {
+                // `step` acts on no other byte.
                 let is_mark = |byte: &u8| matches!(byte, b'%' | b'\\' | b'{' | b'}' | b'(' | b')' | b'[' | b']');
                 offset += bytes[offset..].iter().position(is_mark)?;
             }
