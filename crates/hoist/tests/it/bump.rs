@@ -169,6 +169,59 @@ class Tagged(Package):
     assert_bumps("package.py", tagged, &format!("[{}, {}]", tag("v1.1"), tag("docs-7.0")), "");
 }
 
+fn package(body: &str) -> String {
+    format!("from spack.package import *\nclass A(Package):\n{body}\n")
+}
+
+#[test]
+fn a_release_is_found_however_the_recipe_makes_its_address() {
+    let versions = "+    version('2.0', sha256='<a>')\n    version('1.0', sha256='<1>')";
+    for (address, listed) in [
+        ("gnu_mirror_path = 'a/a-1.0.tar.gz'", "https://h/gnu/a/a-2.0.tar.gz"),
+        ("cran = 'a'", "https://h/contrib/a_2.0.tar.gz"),
+        ("pass", "https://h/a-2.0.tar.gz"),
+        (
+            "def url_for_version(self, version):
+        return f'https://h/a-{version}' + ('-old.zip' if self.spec.satisfies('@:1') else '.tgz')",
+            "https://h/a-2.0.tgz <a>\nhttps://h/a-2.0-docs.tgz <b>\n#",
+        ),
+    ] {
+        assert_bumps("package.py", &package(&format!("    {address}\n{versions}")), &format!("{listed} <a>"), "2.0");
+    }
+    let renamed = "    url = 'https://h/a_src_1.0-6.txz'
++    version('2.0', sha256='<a>', url='https://h/a_src_all-2.0.tar.gz')\n    version('1.0-6', sha256='<1>')";
+    assert_bumps("package.py", &package(renamed), "https://h/a_src_all-2.0.tar.gz <a>", "2.0");
+    let entry = |name: &str, digit| format!("    version('{name}', '<{digit}>', url='https://h/{name}.tgz')\n");
+    let marked =
+        format!("+{}+\n{}\n{}\n{}", entry("v0.9", 'a'), entry("v0.8", '3'), entry("v0.7", '2'), entry("v0.6", '1'));
+    for version in ["", "0.9", "v0.9"] {
+        assert_bumps("package.py", &package(&marked), "https://h/v0.9.tgz <a>", version);
+    }
+}
+
+#[test]
+fn a_versions_resources_come_with_it() {
+    let listing = "https://h/a/v2.0.tgz <a>\nhttps://h/data/data-2.0.tgz <b>";
+    for body in [
+        "+    version('2.0', sha256='<a>')\n    version('1.0', sha256='<1>')
++    resource(when='@2.0 +data', url='https://h/data/data-2.0.tgz', sha256='<b>')
+    resource(when='@1.0 +data', url='https://h/data/data-1.0.tgz', sha256='<2>')",
+        "    for name, own, data in [\n+        ('2.0', '<a>', '<b>'),\n        ('1.0', '<1>', '<2>'),\n    ]:
+        version(name, sha256=own)
+        resource(when=f'@{name}', url=f'https://h/data/data-{name}.tgz', sha256=data)",
+    ] {
+        let messages =
+            assert_bumps("package.py", &package(&format!("    url = 'https://h/a/v1.0.tgz'\n{body}")), listing, "");
+        assert!(!messages.contains("look at"), "{messages}");
+    }
+    // The listed file of the same name is another repository's.
+    let unlisted =
+        "    url = 'https://h/a/v1.0.tgz'\n+    version('2.0', sha256='<a>')\n    version('1.0', sha256='<1>')
+    resource(when='@1.0', url='https://h/data/v1.0.tgz', sha256='<2>')";
+    let messages = assert_bumps("package.py", &package(unlisted), listing, "");
+    assert!(messages.contains("v2.0.tgz must be added by hand"), "{messages}");
+}
+
 #[test]
 fn a_block_clones_the_nearest_live_entry() {
     let config = r#"format: 1
@@ -272,9 +325,14 @@ fn what_cannot_be_done_leaves_the_recipe_alone() {
     refuses(recipe, WHEELS, "2.2", &["yanked", "--yanked"]);
     refuses(recipe, WHEELS, "7.0", &["no release 7.0"]);
     refuses(recipe, "{\n\"files\": [", "", &["listing:2", "not valid JSON"]);
-    let package = |body: &str| {
-        format!("from spack.package import *\nclass A(Package):\n    url = 'https://h/a-1.0.tgz'\n{body}\n")
-    };
+    for own in ["", ", url='https://h/latest.tgz'"] {
+        let recipe = package(&format!("    version('1.0', sha256='<1>'{own})"));
+        refuses(&recipe, "https://h/b-2.0.tgz <a>\nhttps://h/c-2.0.tgz <b>", "2.0", &["no address of its own"]);
+    }
+    let package = |body: &str| package(&format!("    url = 'https://h/a-1.0.tgz'\n{body}"));
+    for other in ["b-2.0.tgz", "a-2.0-win64.zip", "a-3.0-src.tgz"] {
+        refuses(&package("    version('1.0', '<1>')"), &format!("https://h/{other} <a>"), "2.0", &["named like a-1.0"]);
+    }
     for body in [
         "    own = '<1>'\n    version('1.0', sha256=own)",
         "    for one in (0,):\n        version(f'1.{one}', sha256='<1>')",

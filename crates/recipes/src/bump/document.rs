@@ -52,6 +52,10 @@ impl Change {
         &self.document.path
     }
 
+    pub(super) fn holds(&self, placeholder: &str) -> bool {
+        self.text.contains(placeholder)
+    }
+
     pub(super) fn fill_in(&mut self, placeholder: &str, checksum: &str) {
         self.text = self.text.replace(placeholder, checksum);
     }

@@ -4,6 +4,7 @@
 //! and the result is evaluated again before anything is written.
 
 mod block;
+mod checksums;
 mod discover;
 mod document;
 mod lines;
@@ -19,11 +20,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hoist_engine::Engine;
-use hoist_engine::fetch::{Algorithm, Checksum, in_parallel, redact};
-use hoist_model::{Content, Error, ErrorKind, Location, Result, bad_input};
+use hoist_engine::fetch::{in_parallel, is_url, redact};
+use hoist_model::{Error, ErrorKind, Location, Result, bad_input};
 
 pub use self::document::{Change, write_all};
 
+use self::listing::Offer;
 use self::plan::{Addition, Planner, Source};
 use crate::spec::Request;
 
@@ -58,6 +60,11 @@ trait Editor {
         false
     }
 
+    /// Further files that go with the new versions. A bump goes on without them if they cannot be had.
+    fn side_files(&self, _additions: &[Addition]) -> Vec<Addition> {
+        Vec::new()
+    }
+
     /// Makes the edit and checks it by evaluation. Where a checksum is not known yet, its placeholder is written.
     /// The additions come back with the addresses that the edited recipe gives.
     fn edit(&self, additions: &mut Vec<Addition>, advice: &mut Vec<String>) -> Result<Vec<Change>>;
@@ -70,7 +77,19 @@ pub struct Bump<'a> {
     editor: Box<dyn Editor + 'a>,
 }
 
-#[derive(Default)]
+/// An edit that still lacks its checksums.
+struct Draft {
+    additions: Vec<Addition>,
+    changes: Vec<Change>,
+    advice: Vec<String>,
+}
+
+impl Draft {
+    fn is_listed(&self) -> bool {
+        self.additions.iter().all(|own| own.model.role > 0 || !own.offer.url.is_empty())
+    }
+}
+
 pub struct Outcome {
     pub added: Vec<Added>,
     pub changes: Vec<Change>,
@@ -128,94 +147,83 @@ impl<'a> Bump<'a> {
 
     /// Works out the edit, and writes nothing but the cache.
     pub fn prepare(&self) -> Result<Outcome> {
-        let (planner, mut outcome) = (self.planner()?, Outcome::default());
+        let (planner, mut advice) = (self.planner()?, Vec::new());
         let may_guess = self.options.from.is_empty() && self.options.version.is_some();
-        let listed = discover::offers(self.engine, &planner, self.editor.listing());
-        let offers = match listed.and_then(|offers| planner.check_listed(&offers).map(|()| offers)) {
-            Err(error) if may_guess && error.kind != ErrorKind::Interrupted => {
-                self.engine.reporter.note(&format!("{}; taking the addresses from the recipe alone", error.message));
-                None
+        let (offers, unlisted) = match discover::offers(self.engine, &planner, self.editor.listing()) {
+            Ok(offers) => {
+                let unlisted = planner.check_listed(&offers).err();
+                (offers, unlisted)
             }
-            listed => Some(listed?),
+            Err(error) if may_guess && error.kind != ErrorKind::Interrupted => (Vec::new(), Some(error)),
+            Err(error) => return Err(error),
         };
-        let mut additions = planner.additions(offers.as_deref(), &mut outcome.advice)?;
-        if additions.is_empty() {
-            return Ok(outcome);
+        if let Some(error) = unlisted.as_ref().filter(|_| may_guess) {
+            self.engine.reporter.note(&format!("{}; taking the addresses from the recipe alone", error.message));
         }
-        outcome.changes = self.editor.edit(&mut additions, &mut outcome.advice)?;
-        for addition in additions.iter_mut().filter(|addition| addition.is_guess) {
-            let listed = offers.iter().flatten().find(|offer| names::file_name(&offer.url) == addition.file_name);
-            addition.offer = listed.cloned().unwrap_or_default();
+        let mut additions = planner.additions(unlisted.is_none().then_some(&offers), &mut advice)?;
+        if let ([own], [offer]) = (&mut additions[..], &offers[..])
+            && own.is_guess
+            && own.cpu.is_empty()
+            && is_url(&offer.url)
+            && names::may_be_renamed(&own.model.url, &offer.url, &own.version)
+        {
+            own.adopt(offer);
         }
+        // The listing may yet have the release, under the name that the recipe gives it.
+        let draft = |additions| match (self.draft(additions, &offers, advice.clone()), &unlisted) {
+            (Ok(draft), _) if may_guess || draft.is_listed() => Ok(draft),
+            (_, Some(error)) if !may_guess => Err(error.clone()),
+            (draft, _) => draft,
+        };
+        let attempt = |additions| self.complete(draft(additions)?, &offers);
+        let sides = self.editor.side_files(&additions);
+        let Some(name) = sides.first().map(|own| own.file_name.clone()) else { return attempt(additions) };
+        attempt([additions.clone(), sides].concat()).or_else(|error| {
+            hoist_model::check_interrupt()?;
+            let mut outcome = attempt(additions)?;
+            outcome.advice.push(format!("{name} must be added by hand: {}", error.message));
+            Ok(outcome)
+        })
+    }
+
+    /// Makes the edit with placeholders, and finds in the listing the files whose addresses only the recipe knew.
+    fn draft(&self, mut additions: Vec<Addition>, offers: &[Offer], mut advice: Vec<String>) -> Result<Draft> {
+        let changes = if additions.is_empty() { Vec::new() } else { self.editor.edit(&mut additions, &mut advice)? };
+        let all = additions.clone();
+        for own in additions.iter_mut().filter(|own| own.is_guess) {
+            // Tags' archives are named alike in every repository.
+            let is_unique = all.iter().all(|other| other.file_name != own.file_name || other.url == own.url);
+            let is_it =
+                |offer: &&Offer| offer.url == own.url || is_unique && names::file_name(&offer.url) == own.file_name;
+            own.offer = offers.iter().find(is_it).cloned().unwrap_or_default();
+        }
+        if let Some(own) = additions.iter().find(|own| own.offer.is_yanked && !self.options.takes_yanked) {
+            return Err(plan::yanked(&own.version));
+        }
+        Ok(Draft { additions, changes, advice })
+    }
+
+    /// Puts the checksums in.
+    fn complete(&self, Draft { additions, changes, advice }: Draft, offers: &[Offer]) -> Result<Outcome> {
+        let mut outcome = Outcome { added: Vec::new(), changes, advice };
         let Self { engine, options, file, .. } = self;
-        let settled = in_parallel(&additions, |addition| settle(engine, options, file, addition));
+        let settled = in_parallel(&additions, |addition| checksums::settle(engine, options, file, addition));
         for (addition, settled) in additions.iter().zip(settled) {
             let (checksum, files) = settled?;
-            if let Some(hex) = &checksum {
-                outcome.changes.iter_mut().for_each(|change| change.fill_in(&addition.placeholder(), hex));
+            for change in outcome.changes.iter_mut().filter(|change| change.holds(&addition.placeholder())) {
+                let unknown =
+                    || cannot_edit(format!("{} has no known file", addition.version), &addition.model.location);
+                change.fill_in(&addition.placeholder(), checksum.as_ref().ok_or_else(unknown)?);
             }
             let (version, like, arch) =
                 (addition.version.clone(), addition.model.version.clone(), addition.cpu.clone());
             outcome.added.push(Added { version, like, arch, url: redact(&addition.url), checksum, files });
         }
-        outcome.advice.extend(wheels::changes(self.engine, &additions, offers.as_deref().unwrap_or_default()));
+        outcome.advice.extend(wheels::changes(self.engine, &additions, offers));
         let mut seen = std::collections::HashSet::new();
         outcome.advice.retain(|line| seen.insert(line.clone()));
         Ok(outcome)
     }
-}
-
-/// Gives an addition's checksum, and its file with its model's if both are at hand.
-fn settle(
-    engine: &Engine,
-    options: &Options,
-    recipe: &Path,
-    addition: &Addition,
-) -> Result<(Option<String>, Option<[PathBuf; 2]>)> {
-    let at_hand = |name: &str, hex: Option<&str>| {
-        let directories = options.sources.iter().cloned().chain([recipe.with_file_name("")]);
-        let local = directories
-            .map(|directory| directory.join(name))
-            .find(|path| path.is_file() && !engine.sandbox.is_secret(path));
-        local.or_else(|| engine.cached(&Checksum::parse(hex?)?))
-    };
-    let stated = addition.offer.sha256.as_deref();
-    let find = || addition.offer.local.clone().or_else(|| at_hand(&addition.file_name, stated));
-    let (mut new, mut checksum) = (None, addition.known_checksum().map(String::from));
-    if let (None, Some(algorithm)) = (&checksum, addition.algorithm) {
-        let stated = stated.and_then(Checksum::sha256);
-        let path = match find() {
-            Some(path) => stated.map_or(Ok(()), |stated| engine.verify(&path, &stated)).map(|()| path),
-            None => engine.fetch(addition.offer.download.as_deref().unwrap_or(&addition.url), stated.as_ref()),
-        };
-        let remedy = format!(
-            "name a listing with --from, or put {} in a directory that you name with --sources",
-            addition.file_name
-        );
-        let path = path.map_err(|error| error.help(remedy))?;
-        refuse_web_page(&path, addition)?;
-        let is_hashed = algorithm == Algorithm::Sha256 && path.starts_with(engine.cache.root());
-        checksum = match path.file_name().and_then(|name| name.to_str()?.strip_prefix("sha256-")).filter(|_| is_hashed)
-        {
-            Some(hex) => Some(hex.into()),
-            None => Some(engine.remember(&path, algorithm)?.hex),
-        };
-        new = Some(path);
-    }
-    let old = at_hand(&names::file_name(&addition.model.url), addition.model.checksum.as_deref());
-    Ok((checksum, old.and_then(|old| Some([old, new.or_else(find)?]))))
-}
-
-/// A login page comes with status 200 too.
-fn refuse_web_page(path: &Path, addition: &Addition) -> Result<()> {
-    let head = Content::of_file(path)?.open()?.at(0, 64)?.trim_ascii_start().to_ascii_lowercase();
-    if names::is_download(&addition.file_name)
-        && [&b"<!doctype html"[..], b"<html"].iter().any(|start| head.starts_with(start))
-    {
-        return Err(bad_input!("{} is a web page, and not the release", redact(&addition.url))
-            .help("it may need a login; download it yourself, and name its directory with --sources"));
-    }
-    Ok(())
 }
 
 /// Reads a listing by the example of the version and the address on its first two lines. For the fuzzer.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hoist_model::paths;
+use percent_encoding::{AsciiSet, CONTROLS};
 
 use super::text::{find_whole, first_parts, replace_series, replace_whole};
 use crate::spack::version::Version;
@@ -30,6 +31,24 @@ fn path_of(url: &str) -> String {
 
 pub fn file_name(url: &str) -> String {
     paths::file_name(&path_of(url)).into()
+}
+
+/// Whatever a recipe's language makes of these marks, in a URL they mean the same when escaped.
+pub fn escape(url: &str) -> String {
+    const MARKS: &AsciiSet =
+        &CONTROLS.add(b' ').add(b'"').add(b'\'').add(b'\\').add(b'{').add(b'}').add(b'$').add(b'`');
+    percent_encoding::utf8_percent_encode(url, MARKS).to_string()
+}
+
+/// Whether `url` can be this version of the project that `model` is of, for the same platform, under another name.
+pub fn may_be_renamed(model: &str, url: &str, version: &str) -> bool {
+    let words = |text: &str| {
+        Vec::from_iter(regex!(r"[a-z]+|\d+").find_iter(&text.to_ascii_lowercase()).map(|word| word.as_str().to_owned()))
+    };
+    let (wanted, [old, new]) = (words(version), [model, url].map(|url| file_name(url).to_ascii_lowercase()));
+    let [platform, its_platform] = [&old, &new].map(|name| Shape::of("", name)).map(|own| (own.cpus, own.system));
+    let is_kin = model.is_empty() || words(&old).first() == words(&new).first();
+    is_kin && platform == its_platform && words(url).windows(wanted.len().max(1)).any(|run| run == wanted)
 }
 
 /// Whether a file of this name is a release, rather than a list of them.
@@ -239,12 +258,9 @@ impl Pattern {
         if end == first && self.spelt.contains(self.mark) {
             return None;
         }
-        // As in 2.28.9-1 and 17.0.2_8.
-        for mark in regex!(r"[-_+]\d")
-            .find_iter(&self.spelt)
-            .map(|found| &found.as_str()[..1])
-            .filter(|mark| *mark != self.mark)
-        {
+        // As in 2.28.9-1, 17.0.2_8 and 5.76-107.0.
+        let marks = regex!(r"[-_+.]\d").find_iter(&self.spelt).map(|found| &found.as_str()[..1]);
+        for mark in marks.skip_while(|mark| *mark == self.mark) {
             end = step(end, mark).unwrap_or(end);
         }
         let stage = regex!(
@@ -350,6 +366,7 @@ fn names_are_read_by_the_models_example() {
         ),
         ("0.7.0", "n-linux-sbsa-0.7.0.20-archive.tar.xz", "n-linux-aarch64-0.8.1.4-archive.tar.xz", None),
         ("2.28.9-1", "v2.28.9-1.tar.gz", "v2.29.2-1.tar.gz", Some("2.29.2-1  0")),
+        ("5.63-95.0", "5.63-95.0.tar.gz", "5.76-107.0.tar.gz", Some("5.76-107.0  0")),
         ("1.88.0", "boost_1_88_0.tar.bz2", "boost_1_89_0_rc1.tar.gz", Some("1.89.0.rc1  0")),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-5.0.tar.gz", Some("5.0  0")),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-2.0-docs.tar.gz", None),

@@ -14,6 +14,15 @@ from . import _directives, _files, _packages, package
 from ._specs import Spec, Version, request
 
 OTHER_DIRECTIVES = "conflicts depends_on extends license patch provides requires resource variant"
+# The attributes from which build systems make a recipe's address. A registry's own is not known here.
+ADDRESSES = {
+    "pypi": "pypi:///{}",
+    "cran": "cran:///{}_0.0.tar.gz",
+    "gnu_mirror_path": "https://ftp.gnu.org/gnu/{}",
+    "sourceforge_mirror_path": "https://prdownloads.sourceforge.net/{}",
+    "sourceware_mirror_path": "https://sourceware.org/pub/{}",
+    "xorg_mirror_path": "https://www.x.org/archive/individual/{}",
+}
 
 
 class StandIn:
@@ -68,8 +77,21 @@ def import_or_stand_in(api: ModuleType, name: str, *details: Any) -> Any:
         return StandIn(name)
 
 
-def address(pkg: Any, entry: dict[str, Any]) -> str:
-    source = entry["source"]
+class Release(Spec):
+    """A spec of which only the version is known."""
+
+    def __init__(self, name: str, version: str) -> None:
+        super().__init__(name)
+        self.version = Version(version)
+
+    def satisfies(self, other: Any) -> bool:
+        return self.version.satisfies(re.sub(r"^@([^ +~%^]+)$", r"\1", str(other)))
+
+    __contains__ = satisfies
+
+
+def address(cls: Any, entry: dict[str, Any]) -> str:
+    source, pkg = entry["source"], cls(Release(cls.name, entry["name"]))
     if "commit" in source:
         git = re.sub(r"\.git$", "", source.get("git") or str(getattr(pkg, "git", "")))
         return f"{git}/archive/{source['tag']}.tar.gz" if "tag" in source else ""
@@ -86,9 +108,15 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
     platform.machine, platform.system = lambda: cpu or "x86_64", lambda: system.capitalize() or "Linux"
     vars(sys)["platform"] = system or "linux"
     others: list[str] = []
+    resources: list[dict[str, Any]] = []
 
     def record(kind: str, *arguments: Any, **options: Any) -> None:
         others.append(re.sub(" at 0x[0-9a-f]+", "", f"{kind}{(*_directives.conditions, *arguments, options)}"))
+        when = " ".join(_directives.texts(*_directives.conditions, options.get("when")) or ())
+        alone = re.match(r"[^^%]*?@=?([\w.-]+)(?:[ +~%^]|$)", when)
+        if kind == "resource" and alone and options.get("url") and options.get("sha256"):
+            described = {"name": alone[1], "url": str(options["url"]), "line": sys._getframe(1).f_lineno}
+            resources.append(dict(described, source=_directives.source(options)))
 
     api = ModuleType("spack.package")
     vars(api).update(vars(package), **{kind: functools.partial(record, kind) for kind in OTHER_DIRECTIVES.split()})
@@ -103,13 +131,13 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
         raise _files.SpackError("this file defines no package")
     cls: Any = max(classes, key=lambda own: len(own.declared("version")))
     cls.versions = dict(cls.versions)
-    pypi = getattr(cls, "pypi", None)
-    if pypi and not getattr(cls, "url", None):
-        cls.url = f"pypi:///{pypi}"
-    pkg = cls(Spec(cls.name))
-    releases = [dict(entry, url=address(pkg, entry)) for entry in cls.declared("version")]
+    for name, form in ADDRESSES.items():
+        if getattr(cls, name, None) and not getattr(cls, "url", None):
+            cls.url = form.format(getattr(cls, name))
+    releases = [dict(entry, url=address(cls, entry)) for entry in cls.declared("version")]
     releases = [entry for entry in releases if entry["file"] == request["file"]]
-    return {"releases": releases, "others": others, "listing": str(cls.list_url or ""), "machine": machine}
+    listing = str(cls.list_url or "")
+    return {"releases": releases, "resources": resources, "others": others, "listing": listing, "machine": machine}
 
 
 def read() -> list[dict[str, Any]]:

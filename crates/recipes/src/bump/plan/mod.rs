@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use hoist_engine::fetch::{Algorithm, is_url};
-use hoist_model::{Location, Result, bad_input, paths};
+use hoist_model::{Error, Location, Result, bad_input, paths};
 
 use self::step::Step;
 use super::Options;
@@ -31,6 +31,7 @@ pub struct Source {
     pub location: Location,
 }
 
+#[derive(Clone)]
 pub struct Addition {
     pub model: Source,
     /// As the recipe spells it.
@@ -60,6 +61,17 @@ impl Addition {
         }
     }
 
+    /// Whether this is its model's checksum.
+    pub fn follows(&self, checksum: &str) -> bool {
+        self.model.checksum.as_deref() == Some(checksum)
+    }
+
+    /// Takes a listed file for its own, though that is not named as its model is.
+    pub fn adopt(&mut self, offer: &Offer) {
+        let url = names::escape(&offer.url);
+        *self = Self { offer: offer.clone(), is_guess: false, ..Self::guessed(&self.model, &self.version, url) };
+    }
+
     pub fn known_checksum(&self) -> Option<&str> {
         match &self.offer.tag {
             Some(Tag::Plain(commit)) if self.model.is_commit => commit.as_deref(),
@@ -77,6 +89,7 @@ impl Addition {
     pub fn accept(&mut self, derived: &str) -> bool {
         if self.is_guess || self.offer.tag.is_some() {
             (self.url, self.file_name) = (derived.into(), names::file_name(derived));
+            self.algorithm = self.algorithm.or(Some(Algorithm::Sha256));
         }
         // A mirror has its own directories, and a pip index has two paths to a file. Any other server has one.
         let [listed, own] = [&self.url, derived]
@@ -138,6 +151,14 @@ impl Known<'_> {
     }
 }
 
+pub fn yanked(version: &str) -> Error {
+    bad_input!("{version} is yanked").help("pass --yanked to take it all the same")
+}
+
+fn without_v(version: &str) -> &str {
+    version.strip_prefix('v').filter(|rest| rest.starts_with(|next: char| next.is_ascii_digit())).unwrap_or(version)
+}
+
 pub struct Planner<'a> {
     pub options: &'a Options,
     /// The newest first.
@@ -157,9 +178,7 @@ impl<'a> Planner<'a> {
         };
         let mut known = Vec::from_iter(sources.iter().filter_map(describe));
         known.sort_by(|one, other| other.order.cmp(&one.order));
-        let given = options.version.as_deref().map(|text| {
-            text.strip_prefix('v').filter(|rest| rest.starts_with(|next: char| next.is_ascii_digit())).unwrap_or(text)
-        });
+        let given = options.version.as_deref().map(without_v);
         if let Some(text) = given.filter(|text| order(text).is_none()) {
             return Err(bad_input!("`{text}` is not a version").help("use letters, digits and . _ - + ~"));
         }
@@ -270,8 +289,16 @@ impl<'a> Planner<'a> {
         self.wanted.map_or(Ok(()), |wanted| self.spelling(wanted.0, offers).map(drop))
     }
 
+    /// A few recipes write a `v` before each version.
+    fn as_in_recipe(&self, wanted: &str) -> String {
+        let is_marked = without_v(self.newest()) != self.newest() && wanted.starts_with(char::is_numeric);
+        format!("{}{wanted}", if is_marked { "v" } else { "" })
+    }
+
     /// The listed release that the user means: 9.6.0 will do for 9.6.0.74.
     fn spelling(&self, wanted: &str, offers: &[Offer]) -> Result<String> {
+        let wanted = self.as_in_recipe(wanted);
+        let wanted = wanted.as_str();
         if let Some(own) = self.known.iter().find(|own| Some(&own.order) == order(wanted).as_ref()) {
             return Ok(own.release.into());
         }
@@ -288,9 +315,7 @@ impl<'a> Planner<'a> {
         }));
         match (exact, &longer[..]) {
             (Some(found), _) if listed.contains(&found.reading.version) => Ok(found.reading.version.clone()),
-            (Some(found), _) if found.offer.is_yanked => {
-                Err(bad_input!("{wanted} is yanked").help("pass --yanked to take it all the same"))
-            }
+            (Some(found), _) if found.offer.is_yanked => Err(yanked(wanted)),
             (_, [only]) => Ok((*only).clone()),
             _ => Err(bad_input!("the listing has no release {wanted}")
                 .help(format!("its newest are {}", listed[listed.len().saturating_sub(5)..].join(", ")))),
@@ -300,7 +325,7 @@ impl<'a> Planner<'a> {
     /// Without `offers`, the wanted version's addresses are guessed.
     pub fn additions(&self, offers: Option<&[Offer]>, advice: &mut Vec<String>) -> Result<Vec<Addition>> {
         let releases = match (self.wanted, offers) {
-            (Some(wanted), None) => vec![wanted.0.into()],
+            (Some(wanted), None) => vec![self.as_in_recipe(wanted.0)],
             (Some(wanted), Some(offers)) => vec![self.spelling(wanted.0, offers)?],
             (None, _) => {
                 let is_wanted = |its: &Version| {

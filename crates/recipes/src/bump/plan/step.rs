@@ -180,17 +180,7 @@ impl Step<'_> {
             }
             _ => model.flavour.into(),
         };
-        // Whatever a recipe's language makes of these marks, in a URL they mean the same when escaped.
-        const MARKS: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS
-            .add(b' ')
-            .add(b'"')
-            .add(b'\'')
-            .add(b'\\')
-            .add(b'{')
-            .add(b'}')
-            .add(b'$')
-            .add(b'`');
-        let url = percent_encoding::utf8_percent_encode(&chosen.url, MARKS).to_string();
+        let url = names::escape(&chosen.url);
         let addition = Addition::guessed(model.source, &format!("{}{flavour}", self.release), url);
         Ok(Some(Addition { cpu: cpu.into(), offer: chosen.offer.clone(), is_guess: false, ..addition }))
     }

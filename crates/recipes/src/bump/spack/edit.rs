@@ -44,9 +44,12 @@ pub fn add_all(
 ) -> Result<String> {
     let (releases, mut text, mut done) = (releases(sources, additions), document.text.clone(), HashSet::new());
     for (index, addition) in additions.iter().enumerate() {
+        // It shares an entry with an earlier one.
+        if text.contains(&addition.placeholder()) {
+            continue;
+        }
         let syntax = Syntax::parse(&text)?;
-        let cloner =
-            Cloner { literals: syntax.literals(syntax.root()), syntax: &syntax, releases: &releases, addition };
+        let cloner = Cloner::new(&syntax, &releases, additions, addition);
         let (unit, mut edits) = cloner.declare(with_url.contains(&index))?;
         if sources.iter().all(|source| source.version != addition.version) && done.insert(&addition.version) {
             edits.extend(cloner.tie_to_cuda().unwrap_or_else(|| cloner.mention(unit)));
@@ -62,9 +65,11 @@ pub fn left_behind(document: &Document, sources: &[Source], additions: &[Additio
     let mut lines = Vec::new();
     for addition in additions.iter().filter(|addition| sources.iter().all(|source| source.version != addition.version))
     {
-        let cloner =
-            Cloner { literals: syntax.literals(syntax.root()), syntax: &syntax, releases: &releases, addition };
-        let left = cloner.conditions().filter(|statement| !cloner.goes_with_each_version(*statement));
+        let cloner = Cloner::new(&syntax, &releases, additions, addition);
+        let is_added = |literal: &Literal| cloner.files.iter().any(|file| file.follows(&literal.value));
+        let left = cloner
+            .conditions()
+            .filter(|&statement| !cloner.goes_with_each_version(statement) && !cloner.inside(statement).any(is_added));
         lines.extend(left.map(|statement| {
             format!(
                 "line {} of the old recipe is for {} alone, and not for {}",
@@ -82,9 +87,16 @@ struct Cloner<'a> {
     literals: Vec<Literal<'a>>,
     releases: &'a Releases,
     addition: &'a Addition,
+    /// The addition, then the other files of its version.
+    files: Vec<&'a Addition>,
 }
 
 impl<'a> Cloner<'a> {
+    fn new(syntax: &'a Syntax<'a>, releases: &'a Releases, all: &'a [Addition], addition: &'a Addition) -> Self {
+        let files = [addition].into_iter().chain(all.iter().filter(|other| other.version == addition.version));
+        Self { literals: syntax.literals(syntax.root()), syntax, releases, addition, files: files.collect() }
+    }
+
     fn inside(&self, node: Node<'a>) -> impl Iterator<Item = &Literal<'a>> {
         let first = self.literals.partition_point(|literal| literal.node.start_byte() < node.start_byte());
         self.literals[first..].iter().take_while(move |literal| holds(node, literal.node))
@@ -114,17 +126,20 @@ impl<'a> Cloner<'a> {
         let Addition { model, version, cpu, .. } = self.addition;
         let refuse = |problem: &str| cannot_edit(problem.replace("MODEL", &model.version), &model.location);
         let unit_of = |anchor: &Literal<'a>| {
-            members(anchor.node).find(|&member| self.inside(member).any(|literal| self.names_model(literal)))
+            members(anchor.node).find(|&member| {
+                self.inside(member).any(|literal| self.names_model(literal))
+                    || self.condition(member) == Some(&model.version)
+            })
         };
         let is_simple = |unit: &Node| !is_statement(*unit) || self.syntax.callee(*unit).is_some();
-        let anchors = self.literals.iter().filter(|literal| Some(&literal.value) == model.checksum.as_ref());
+        let anchors = self.literals.iter().filter(|literal| self.addition.follows(&literal.value));
         let found = anchors.filter_map(|anchor| Some((anchor, unit_of(anchor).filter(is_simple)?))).next();
         let (anchor, unit) = found.ok_or_else(|| {
             refuse("MODEL and its checksum are not written out together in one call, item or element")
         })?;
         let for_cpu =
             members(anchor.node).take_while(|&member| member != unit).find(|&member| self.cpu_key(member).is_some());
-        let mut edits = self.renamed(unit, anchor);
+        let mut edits = self.renamed(unit);
         let Some(for_cpu) = for_cpu else {
             if *cpu != model.cpu {
                 return Err(refuse(&format!("it has no place for {cpu} yet")));
@@ -160,21 +175,22 @@ impl<'a> Cloner<'a> {
         Ok((unit, self.place(unit, edits, &refuse)?))
     }
 
-    /// Puts the new version, checksum and address in the place of the model's.
-    fn renamed(&self, unit: Node<'a>, anchor: &Literal) -> Vec<Edit> {
-        let (Addition { model, url, .. }, old_name) = (self.addition, names::file_name(&self.addition.model.url));
+    /// Puts the new version, checksums and addresses in the place of the models'.
+    fn renamed(&self, unit: Node<'a>) -> Vec<Edit> {
+        let of_file = |file: &Addition, value: &str| {
+            let (Addition { model, url, .. }, old_name) = (file, names::file_name(&file.model.url));
+            // The recipe may join the end of an address with a start of its own.
+            let is_end = model.url.ends_with(value) && value.ends_with(&old_name) && !old_name.is_empty();
+            let top = || (0..=value.matches('/').count()).fold(url.as_str(), |top, _| paths::parent(top));
+            match value {
+                _ if file.follows(value) => Some(file.placeholder()),
+                _ if value == model.url => Some(url.clone()),
+                _ => is_end.then(|| url.get(top().len() + 1..).unwrap_or_default().to_owned()),
+            }
+        };
         let change = |literal: &Literal| {
-            let new = match &literal.value {
-                _ if literal.node == anchor.node => self.addition.placeholder(),
-                value if *value == model.url => url.clone(),
-                // The recipe joins this with a start of its own.
-                value if model.url.ends_with(value) && value.ends_with(&old_name) && !old_name.is_empty() => {
-                    let kept = url.len()
-                        - (0..=value.matches('/').count()).fold(url.as_str(), |top, _| paths::parent(top)).len();
-                    url[url.len() + 1 - kept.max(1)..].to_owned()
-                }
-                value => self.respelt(value),
-            };
+            let new = self.files.iter().find_map(|file| of_file(file, &literal.value));
+            let new = new.unwrap_or_else(|| self.respelt(&literal.value));
             (new != literal.value).then(|| literal.change_to(&new, self.syntax.text))
         };
         self.inside(unit).filter_map(change).collect()
@@ -263,6 +279,7 @@ impl<'a> Cloner<'a> {
             .filter(|(other, version)| is_final && **version < own && (is_newest || **other == unit));
         let mut edits = Vec::from_iter(freed.filter_map(|(&other, _)| mark(other)).map(|mark| syntax.remove(mark)));
         let (text, at) = (self.clone_of(unit, own_edits, refuse)?, sorted_place(&versions, model, &own));
+        let gap = if syntax.stand_apart(&siblings) { "\n" } else { "" };
         // A heading that names the release stands above its first flavour.
         let first = versions.iter().position(|version| *version == versions[model]).unwrap_or(model);
         let heading =
@@ -276,12 +293,12 @@ impl<'a> Cloner<'a> {
                     || regex!(r"\d\.\d").is_match(&syntax.text[syntax.comments_above(next)]) && !heading.is_empty();
                 syntax.insert_before(
                     next,
-                    &text,
+                    &format!("{text}{gap}"),
                     &heading,
                     is_its_own && (!heading.is_empty() || versions[at] != versions[model]),
                 )
             }
-            None => syntax.insert_after(siblings[at - 1], &text, &heading),
+            None => syntax.insert_after(siblings[at - 1], &text, &format!("{gap}{heading}")),
         });
         Ok(edits)
     }

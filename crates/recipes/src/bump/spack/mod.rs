@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::document::{Change, Document};
-use super::names::{cuda_major, major_of, order, split_flavour};
+use super::names::{Pattern, cuda_major, major_of, order, split_flavour};
 use super::plan::{Addition, Source};
 use super::{Editor, cannot_edit};
 use crate::spack::Graph;
@@ -25,7 +25,9 @@ struct Release {
     name: String,
     url: String,
     line: usize,
+    #[serde(default)]
     preferred: bool,
+    #[serde(default)]
     deprecated: bool,
     source: Fetching,
 }
@@ -40,6 +42,19 @@ impl Release {
     fn checksum(&self) -> Option<&String> {
         self.source.commit.as_ref().or(self.source.checksum.as_ref())
     }
+
+    fn as_source(&self, document: &Document) -> Source {
+        Source {
+            version: self.name.clone(),
+            cpu: String::new(),
+            role: 0,
+            url: self.url.clone(),
+            checksum: self.checksum().cloned(),
+            is_commit: self.source.commit.is_some(),
+            flaw: None,
+            location: document.line(self.line),
+        }
+    }
 }
 
 /// The recipe as one machine sees it.
@@ -48,9 +63,17 @@ struct View {
     /// A CPU, or `darwin-` and a CPU. Empty if the recipe does not ask.
     machine: String,
     releases: Vec<Release>,
+    /// Those that are for one version alone, each under that version's name.
+    resources: Vec<Release>,
     /// Each other directive, as text.
     others: BTreeSet<String>,
     listing: String,
+}
+
+impl View {
+    fn files(&self) -> impl Iterator<Item = &Release> {
+        self.releases.iter().chain(&self.resources)
+    }
 }
 
 struct Reader {
@@ -104,14 +127,9 @@ impl Package {
             let flaw =
                 [(release.checksum().is_none(), "has no checksum"), (release.deprecated && has_live, "is deprecated")];
             sources.extend((!is_for_all || view.machine == views[0].machine).then(|| Source {
-                version: release.name.clone(),
                 cpu: if is_for_all { String::new() } else { view.machine.clone() },
-                role: 0,
-                url: release.url.clone(),
-                checksum: release.checksum().cloned(),
-                is_commit: release.source.commit.is_some(),
                 flaw: flaw.into_iter().find(|flaw| flaw.0).map(|flaw| flaw.1),
-                location: reader.document.line(release.line),
+                ..release.as_source(&reader.document)
             }));
         }
         // Additions are made in the order in which their models are written.
@@ -126,15 +144,15 @@ impl Package {
             let refuse = |problem: String| cannot_edit(problem, &additions[0].model.location);
             let key = |release: &Release| (release.name.clone(), release.checksum().cloned(), release.deprecated);
             let is_here = |addition: &Addition| match addition.cpu.as_str() {
-                "" => before.releases.iter().any(|release| release.checksum() == addition.model.checksum.as_ref()),
+                "" => before.files().any(|release| release.checksum() == addition.model.checksum.as_ref()),
                 cpu => cpu == before.machine,
             };
             let added = additions
                 .iter()
                 .filter(|own| is_here(own))
                 .map(|own| (own.version.clone(), Some(own.placeholder()), false));
-            let expected = BTreeSet::from_iter(before.releases.iter().map(key).chain(added));
-            let found = BTreeSet::from_iter(after.releases.iter().map(key));
+            let expected = BTreeSet::from_iter(before.files().map(key).chain(added));
+            let found = BTreeSet::from_iter(after.files().map(key));
             if let Some(odd) = expected.symmetric_difference(&found).next() {
                 let how = if found.contains(odd) { "comes out wrong" } else { "does not appear as it should" };
                 return Err(refuse(format!(
@@ -160,7 +178,7 @@ impl Package {
                 return Err(refuse(format!("the edit would also change {text}")));
             }
             for (index, addition) in additions.iter_mut().enumerate() {
-                let own = after.releases.iter().find(|release| release.checksum() == Some(&addition.placeholder()));
+                let own = after.files().find(|release| release.checksum() == Some(&addition.placeholder()));
                 let own = own.filter(|release| !release.url.is_empty());
                 misplaced.extend(own.is_some_and(|release| !addition.accept(&release.url)).then_some(index));
             }
@@ -176,6 +194,19 @@ impl Editor for Package {
 
     fn listing(&self) -> Option<&str> {
         Some(self.views[0].listing.as_str()).filter(|url| !url.is_empty())
+    }
+
+    fn side_files(&self, additions: &[Addition]) -> Vec<Addition> {
+        let new = additions.iter().filter(|own| self.sources.iter().all(|source| source.version != own.version));
+        let models = BTreeMap::from_iter(new.map(|own| (&own.version, &own.model.version)));
+        let of_version = |(version, model): (&String, &String)| {
+            let resources = self.views[0].resources.iter().zip(1..).filter(|(own, _)| own.name == *model);
+            Vec::from_iter(resources.filter_map(|(own, role)| {
+                let source = Source { role, ..own.as_source(&self.reader.document) };
+                Some(Addition::guessed(&source, version, Pattern::new(model, &own.url)?.guess(version)))
+            }))
+        };
+        models.into_iter().flat_map(of_version).collect()
     }
 
     fn edit(&self, additions: &mut Vec<Addition>, advice: &mut Vec<String>) -> Result<Vec<Change>> {
@@ -217,6 +248,11 @@ impl Editor for Package {
                     additions[index].version
                 )
             }));
+        }
+        let is_unplaced = |own: &&Addition| own.is_guess && (own.url.is_empty() || own.url == own.model.url);
+        if let Some(own) = additions.iter().filter(|own| !own.model.is_commit).find(is_unplaced) {
+            return Err(cannot_edit(format!("it gives {} no address of its own", own.version), &own.model.location)
+                .better_help("give the release's own URL with --from"));
         }
         let newest = additions.iter().filter_map(|addition| order(&addition.version)).max();
         let held = after

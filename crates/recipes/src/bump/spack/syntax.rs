@@ -135,6 +135,12 @@ impl<'a> Syntax<'a> {
         end - lines.map(str::len).sum::<usize>()..end
     }
 
+    /// Whether these are statements with a blank line after each.
+    pub fn stand_apart(&self, all: &[Node]) -> bool {
+        let is_apart = |[one, next]: &[Node; 2]| self.text[one.end_byte()..next.start_byte()].contains("\n\n");
+        all.len() > 2 && is_statement(all[0]) && all.array_windows().all(is_apart)
+    }
+
     /// Takes out an item, an element or an argument, with its comma.
     pub fn remove(&self, node: Node) -> Edit {
         let before = || {
