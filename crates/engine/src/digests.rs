@@ -2,8 +2,9 @@
 //!
 //! That rests on the inode's change time, which no program can set back.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use hoist_formats::digest::Algorithm;
@@ -14,7 +15,8 @@ use crate::cache::{Bucket, Cache};
 /// A smaller file is hashed faster than it is looked up.
 const WORTH_KEEPING: u64 = 128 << 10;
 
-fn stamp(found: &std::fs::Metadata) -> String {
+/// Changes whenever the file does.
+pub fn stamp(found: &std::fs::Metadata) -> String {
     format!(
         "{} {} {}.{} {}.{} ",
         found.ino(),
@@ -24,6 +26,26 @@ fn stamp(found: &std::fs::Metadata) -> String {
         found.ctime(),
         found.ctime_nsec()
     )
+}
+
+/// Changes whenever a file, or one under a directory, does. The nearest entries come first, and count up to a limit.
+pub fn stamp_all(path: &Path, left_out: &[PathBuf]) -> String {
+    const MOST_ENTRIES: usize = 100_000;
+    let top = fs_err::canonicalize(path).unwrap_or(path.into());
+    let (mut hasher, mut all, mut next) = (blake3::Hasher::new(), vec![top], 0);
+    while let Some(path) = all.get(next).filter(|_| next < MOST_ENTRIES) {
+        next += 1;
+        let found = fs_err::symlink_metadata(path).ok();
+        // A directory's own times change with what is left out of it.
+        if let Some(file) = found.filter(|found| !found.is_dir()) {
+            hasher.update(format!("{path:?} {}", stamp(&file)).as_bytes());
+        } else if all.len() < MOST_ENTRIES {
+            let inside =
+                BTreeSet::from_iter(fs_err::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+            all.extend(inside.into_iter().filter(|own| !left_out.contains(own) && !own.ends_with("__pycache__")));
+        }
+    }
+    hasher.finalize().to_string()
 }
 
 impl Cache {
@@ -48,7 +70,7 @@ impl Cache {
     }
 
     /// Covers a file, or the names, kinds and contents of all that a directory holds outside `left_out`.
-    pub fn digest_all(&self, path: &Path, left_out: &[std::path::PathBuf]) -> Option<String> {
+    pub fn digest_all(&self, path: &Path, left_out: &[PathBuf]) -> Option<String> {
         if !path.is_dir() {
             return self.digest(path);
         }

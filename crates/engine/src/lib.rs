@@ -3,7 +3,7 @@
 pub mod budget;
 pub mod cache;
 pub mod convert;
-mod digests;
+pub mod digests;
 pub mod fetch;
 pub mod host;
 pub mod image;

@@ -83,6 +83,8 @@ pub struct SourceFile {
     pub local: Option<PathBuf>,
     /// For a source from git: the commit, tag or branch, and whether submodules come with it.
     pub revision: Option<(String, bool)>,
+    /// The branch that it follows, whose commit is the revision where that is known.
+    pub branch: Option<String>,
     /// The build may do without it.
     pub is_optional: bool,
     /// Only the build knows whether the package that it is of is installed already.

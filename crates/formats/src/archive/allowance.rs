@@ -14,6 +14,7 @@ const MOST_NAME_BYTES: u64 = 400 << 20;
 
 pub struct Allowance<'a> {
     file: &'a Path,
+    usual: u64,
     limit: u64,
     /// Bytes, members, and bytes of names.
     used: [AtomicU64; 3],
@@ -24,9 +25,15 @@ impl<'a> Allowance<'a> {
         let base = std::env::var("HOIST_UNPACK_GIB").ok().and_then(|text| text.parse().ok()).unwrap_or(BASE_GIB);
         Self {
             file,
+            usual: size.saturating_mul(RATIO).saturating_add(256 << 20),
             limit: base.saturating_mul(1 << 30).saturating_add(size.saturating_mul(RATIO)),
             used: Default::default(),
         }
+    }
+
+    /// Whether it has unpacked to far more than real data does, though not yet to the limit.
+    pub fn is_suspect(&self) -> bool {
+        self.used[0].load(Ordering::Relaxed) > self.usual
     }
 
     /// For a total that is known before anything is read.

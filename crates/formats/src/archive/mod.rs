@@ -7,12 +7,14 @@ mod zip;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use hoist_model::{Codec, Content, Error, Result, Task, bad_input};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::allowance::Allowance;
 use crate::decode;
+use crate::digest::for_each_chunk;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MemberKind {
@@ -86,6 +88,27 @@ impl Archive {
 
     /// Visits every member, and checks the archive's own checksums. Progress is in bytes of the file.
     pub fn read(&self, threads: usize, task: &Task, visit: Visitor) -> Result<()> {
+        // A tar states no total. One that may have no end is first read through, which is quick and fills no disk.
+        let total = OnceLock::new();
+        self.read_counting(threads, task, &|member, data, allowance| {
+            if self.format != Format::Zip && allowance.is_suspect() {
+                let skim = || {
+                    self.read_counting(threads, &Task::default(), &|_, data, _| {
+                        for_each_chunk(data, |_| Ok(())).map(drop)
+                    })
+                };
+                total.get_or_init(skim).clone()?;
+            }
+            visit(member, data)
+        })
+    }
+
+    fn read_counting(
+        &self,
+        threads: usize,
+        task: &Task,
+        visit: &(dyn Fn(Member, &mut dyn Read, &Allowance) -> Result<()> + Sync),
+    ) -> Result<()> {
         // A reader's complaint is about the archive, wherever it surfaces; the visitor's own errors pass unchanged.
         let allowance = Allowance::of(&self.name, self.content.size);
         let visit = |member: Member, data: &mut dyn Read| {
@@ -95,7 +118,7 @@ impl Archive {
                 _ => (0, 0),
             };
             allowance.admit(left, member.path.len() + target)?;
-            visit(member, &mut MemberData { data, left, archive: &self.name })
+            visit(member, &mut MemberData { data, left, archive: &self.name }, &allowance)
         };
         let file = self.content.open()?;
         match self.format {

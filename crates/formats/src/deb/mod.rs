@@ -31,6 +31,12 @@ pub fn architecture(rpm_name: &str) -> &str {
     ARCHITECTURES.iter().find(|row| row.0 == rpm_name).map_or(rpm_name, |row| row.1)
 }
 
+/// Where dpkg may keep the checksums of the installed package that rpm would call `rpm_name`.
+pub fn file_lists(rpm_name: &str, cpu: &str) -> [String; 2] {
+    let start = format!("var/lib/dpkg/info/{}", relations::name(rpm_name));
+    [format!("{start}.md5sums"), format!("{start}:{}.md5sums", architecture(cpu))]
+}
+
 const RELATIONS: [(&str, hoist_model::Relation); 7] = {
     use hoist_model::Relation::*;
     [

@@ -1,7 +1,7 @@
 //! Many packages with one command: their order, what each sees, and what is built again.
 
 use crate::server::{Server, response};
-use crate::support::{Ran, Scene};
+use crate::support::{Ran, Rpm, Scene};
 
 /// Writes `NAME.spec`, which installs `/usr/share/NAME/file`: those of its `needs`, then its own name.
 pub fn link(scene: &Scene, name: &str, needs: &[&str], tags: &str, script: &str) {
@@ -103,6 +103,34 @@ fn only_what_changed_is_built_again_with_the_reason() {
     scene.shell("cp -p data old; printf 1 | dd of=data conv=notrunc 2>&1; touch -r old data");
     builds(&scene, "", "z", &["the source data changed"]);
     scene.shell("cp /usr/bin/true cc; unshare -rm sh -ec 'mount --bind cc /usr/bin/make; $HOIST build --only z' 2>&1 | grep \"host's make changed\"");
+}
+
+#[test]
+fn what_a_recipe_takes_from_the_host_is_watched() {
+    let scene = chain();
+    scene.shell("mkdir -p kit/include lib/dpkg/info lib/rpm; echo 1 | tee kit/include/kit.h >lib/dpkg/info/libkit-dev:amd64.md5sums");
+    builds(&scene, "--only z --bind kit", "z", &[]);
+    builds(&scene, "--only z --bind kit", "", &[]);
+    scene.shell("cp -p kit/include/kit.h then; echo 2 >kit/include/kit.h; touch -r then kit/include/kit.h");
+    builds(&scene, "--only z --bind kit", "z", &["/kit changed"]);
+
+    link(&scene, "kit", &[], "Provides: kit-devel", "");
+    scene.shell(
+        "$HOIST build kit.spec -o old; sed -i 's/^Version: 1/Version: 2/' kit.spec; $HOIST build kit.spec -o new",
+    );
+    link(&scene, "b", &[], "BuildRequires: kit-devel", "");
+    let after = |change: &str| {
+        let build = "unshare -rm sh -ec 'mount --bind lib /var/lib; $HOIST build --nodeps' 2>&1";
+        scene.shell(&format!("{change}; {build} | grep -e 'is built, since' -e 'all is up to date'"))
+    };
+    let install = |from| format!("{} --dbpath $PWD/lib/rpm -U --justdb --nodeps {from}", Rpm::Old.tool("rpm"));
+    after("true");
+    for change in ["echo 2 >lib/dpkg/info/libkit-dev:amd64.md5sums".into(), install("old/*"), install("new/*")] {
+        let said = after(&change);
+        assert!(said.contains("b is built, since the host's kit-devel package changed"), "{said}");
+        assert_eq!(said.lines().count(), 2, "{said}");
+    }
+    assert!(after(&install("dist/z-*")).contains("all is up to date"));
 }
 
 #[test]

@@ -172,6 +172,36 @@ fn a_bad_recipe_is_named_and_leaves_the_tree_as_it_was() {
 }
 
 #[test]
+fn a_branch_that_moves_is_built_again_unless_it_is_locked() {
+    let scene = Scene::new();
+    let commit = |word: &str| {
+        let git = "git -c user.name=n -c user.email=e";
+        scene.shell(&format!(
+            "git init -qb main origin; cd origin; echo {word} >word; git add .; {git} commit -qm m; git rev-parse HEAD"
+        ))
+    };
+    let install = "def install(self, spec, prefix):\n    install('word', prefix)";
+    recipe(&scene, "lib", &format!("git = 'file://{}'\nversion('main', branch='main')\n{install}", scene.at("origin")));
+    recipe(&scene, "app", &format!("version('1')\ndepends_on('lib')\n{INSTALLS}"));
+    let builds = |options: &[&str], said: &str, word: &str| {
+        hoist(&scene, "build", "app", options).ends(0, &[said]);
+        assert_eq!(scene.shell("cat tree/software/*/lib/main/word").trim(), word);
+    };
+    commit("first");
+    builds(&[], "", "first");
+    let second = commit("second");
+    builds(&["--offline"], "already installed", "first");
+    builds(&[], "", "second");
+    builds(&["--lock", "lock"], "", "second");
+    assert!(scene.shell("cat lock").contains(&format!("git:main@{}", second.trim())));
+    commit("third");
+    scene.shell("rm -r tree cache");
+    builds(&["--lock", "lock", "--locked"], "", "second");
+    builds(&["--lock", "lock"], "the source origin changed", "third");
+    builds(&["--lock", "lock"], "up to date", "third");
+}
+
+#[test]
 fn a_source_in_git_is_checked_out_or_carried_in_a_mirror() {
     let scene = Scene::new();
     scene.shell(

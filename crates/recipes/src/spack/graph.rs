@@ -59,6 +59,9 @@ pub struct Node {
     /// Covers its settings and its dependencies' hashes.
     pub hash: String,
     pub text: String,
+    /// The commit of each git branch that it is built from.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commits: BTreeMap<String, String>,
     /// Where an external is declared.
     #[serde(skip)]
     pub location: Option<Location>,
@@ -71,6 +74,7 @@ impl Node {
             name: name.into(),
             version,
             external: false,
+            commits: BTreeMap::new(),
             variants,
             flags,
             prefix,

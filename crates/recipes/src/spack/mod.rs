@@ -20,7 +20,7 @@ mod translate;
 mod url;
 pub(crate) mod version;
 
-pub use build::{CHANGED_MEANWHILE, Installer, Options};
+pub use build::{CHANGED_MEANWHILE, Installer, Options, branch_key};
 pub use graph::{Graph, Node};
 pub use lock::{is_lock, read as read_lock};
 pub use preferences::Preferences;

@@ -16,7 +16,8 @@ impl Installer<'_> {
                 urls: wanted.urls.iter().chain(source.git.iter().filter(|_| is_git)).cloned().collect(),
                 checksum: source.checksum.clone(),
                 places: wanted.places(),
-                revision: is_git.then(|| (source.revision().into(), source.submodules)),
+                revision: is_git.then(|| (wanted.revision().into(), source.submodules)),
+                branch: wanted.branch().map(|pair| pair.1.into()),
                 is_lazy: true,
                 ..SourceFile::default()
             });

@@ -51,6 +51,11 @@ impl Source {
     pub fn revision(&self) -> &str {
         [&self.commit, &self.tag, &self.branch].into_iter().flatten().next().map_or("HEAD", String::as_str)
     }
+
+    /// Its revision, unless that is a commit or a tag, which stay where they are.
+    pub fn branch(&self) -> Option<&str> {
+        (self.commit.is_none() && self.tag.is_none()).then(|| self.revision())
+    }
 }
 
 #[derive(Serialize, Deserialize)]

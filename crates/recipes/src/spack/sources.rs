@@ -23,6 +23,8 @@ pub struct Wanted {
     pub urls: Vec<String>,
     /// Its path in a Spack mirror, without an ending.
     pub in_mirror: String,
+    /// Where its branch stands.
+    pub commit: Option<String>,
     pub location: Location,
 }
 
@@ -41,6 +43,15 @@ fn checksum(hex: &str) -> Result<Checksum> {
 impl Wanted {
     fn url(&self) -> &str {
         self.urls.first().or(self.source.git.as_ref()).map_or("", String::as_str)
+    }
+
+    /// The repository and the branch, for a source that follows one.
+    pub fn branch(&self) -> Option<(&str, &str)> {
+        self.source.git.as_deref().filter(|_| self.urls.is_empty()).zip(self.source.branch())
+    }
+
+    pub fn revision(&self) -> &str {
+        self.commit.as_deref().unwrap_or(self.source.revision())
     }
 
     pub fn file_name(&self) -> String {
@@ -68,19 +79,22 @@ impl Wanted {
         Ok(Fetched { path, origin: Origin { file, url: Some(redact(url)), sha256 }, wanted: self })
     }
 
+    pub fn local(&self, engine: &Engine, options: &Options) -> Option<PathBuf> {
+        let names = [self.places(), vec![self.file_name()]].concat();
+        let mut all = options.sources.iter().flat_map(|directory| names.iter().map(|name| directory.join(name)));
+        all.find(|path| path.is_file() && !engine.sandbox.is_secret(path))
+    }
+
     fn find(&self, engine: &Engine, options: &Options, file: &str) -> Result<Option<PathBuf>> {
         let stated = self.source.checksum.as_deref().map(checksum).transpose()?;
         let in_mirror = self.places();
-        let names = || in_mirror.iter().map(String::as_str).chain([file]);
-        let mut local = options.sources.iter().flat_map(|directory| names().map(|name| directory.join(name)));
-        if let Some(path) = local.find(|path| path.is_file() && !engine.sandbox.is_secret(path)) {
+        if let Some(path) = self.local(engine, options) {
             return stated.map_or(Ok(()), |sum| engine.verify(&path, &sum)).map(|()| Some(path));
         }
         let mirrored =
             options.mirrors.iter().map(|mirror| format!("{}/{}", mirror.trim_end_matches('/'), in_mirror[0]));
         let mut problem = match &self.source.other {
             Some(tool) => bad_input!("hoist lacks Spack's `{tool}` sources"),
-
             None => bad_input!("{} is not among the sources, and cannot be downloaded", self.in_mirror),
         };
         for url in mirrored.chain(self.urls.iter().cloned()) {
@@ -103,8 +117,7 @@ impl Fetched {
     pub fn lay_out(&self, engine: &Engine, into: &Path) -> Result<Option<PathBuf>> {
         let (staged, name) = (into.with_extension("unpacked"), &self.origin.file);
         let Some(path) = &self.path else {
-            let source = &self.wanted.source;
-            return check_out(self.wanted.url(), source.revision(), source.submodules, into)
+            return check_out(self.wanted.url(), self.wanted.revision(), self.wanted.source.submodules, into)
                 .map(|()| Some(name.trim_end_matches(".git").into()));
         };
         let expands = self.wanted.source.expand && !name.ends_with(".whl");

@@ -13,6 +13,7 @@ mod files;
 mod generators;
 mod host;
 mod host_config;
+pub mod host_packages;
 mod outline;
 mod root_guard;
 mod source_package;

@@ -169,6 +169,7 @@ impl Arguments {
             shows_output: self.verbose,
             installs,
             stack,
+            ..Default::default()
         })
     }
 }

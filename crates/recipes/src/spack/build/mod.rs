@@ -1,5 +1,6 @@
 //! Gives each package of a graph its module, its prefix and the key of its build.
 
+mod branches;
 mod install;
 mod stage;
 
@@ -11,6 +12,7 @@ use hoist_engine::modules::{self, ModuleTree};
 use hoist_model::{Module, ModuleName, Result};
 use serde_json::json;
 
+pub use self::branches::branch_key;
 use super::recipe::{Declared, Patch};
 use super::{Graph, Node, Repository};
 
@@ -21,6 +23,7 @@ const AT_RUN_TIME: &[&str] = &["link", "run"];
 
 pub const CHANGED_MEANWHILE: &str = "another hoist has just changed";
 
+#[derive(Default)]
 pub struct Options {
     pub sources: Vec<PathBuf>,
     pub mirrors: Vec<String>,
@@ -30,6 +33,10 @@ pub struct Options {
     pub installs: bool,
     /// The externals that are modules of the same stack, by prefix, each with its name and the key of its build.
     pub stack: BTreeMap<PathBuf, (String, String)>,
+    /// A lock file's, by [`branch_key`]. They serve where git cannot be asked.
+    pub commits: BTreeMap<String, String>,
+    /// They serve where it can, too.
+    pub is_locked: bool,
 }
 
 fn read_node(prefix: &Path) -> Option<Node> {
@@ -54,13 +61,15 @@ impl<'a> Installer<'a> {
     /// Gives each node its module and its prefix.
     pub fn new(repository: &'a Repository, tree: &'a ModuleTree, options: &'a Options, graph: Graph) -> Result<Self> {
         let mut own = Self { repository, tree, options, graph, modules: BTreeMap::new(), patches: BTreeMap::new() };
-        for index in 0..own.graph.nodes.len() {
-            if !own.graph.nodes[index].external {
-                own.patches.insert(index, own.patches_of(index)?);
-                let module = own.describe(index)?;
-                own.graph.nodes[index].prefix = tree.prefix(&module.id, &module.cpu);
-                own.modules.insert(index, module);
-            }
+        let built = Vec::from_iter((0..own.graph.nodes.len()).filter(|&index| !own.graph.nodes[index].external));
+        for &index in &built {
+            own.patches.insert(index, own.patches_of(index)?);
+        }
+        own.follow_branches()?;
+        for index in built {
+            let module = own.describe(index)?;
+            own.graph.nodes[index].prefix = tree.prefix(&module.id, &module.cpu);
+            own.modules.insert(index, module);
         }
         Ok(own)
     }
@@ -148,7 +157,7 @@ impl<'a> Installer<'a> {
         let inputs = json!([
             self.repository.fingerprint(&recipe).to_string(),
             node.hash,
-            Vec::from_iter(patches.chain(others)),
+            Vec::from_iter(patches.chain(others).chain(node.commits.values().map(|commit| (commit.clone(), &None)))),
             Vec::from_iter(below(ALL).map(|module| &module.recipe).chain(of_stack(ALL).map(|own| &own.1)))
         ]);
         let licenses = recipe.license.iter().filter(|entry| self.graph.applies(index, entry).unwrap_or(false));

@@ -7,7 +7,7 @@ use hoist_engine::sandbox::{self, Messages, Sandbox};
 use hoist_model::{Result, bad_input};
 use serde_json::json;
 
-use super::Installer;
+use super::{Installer, branch_key};
 use crate::spack::python::Call;
 use crate::spack::recipe::{Patch, Source};
 use crate::spack::sources::{Addresses, Fetched, Wanted};
@@ -38,12 +38,14 @@ impl Installer<'_> {
             source,
             urls: addresses.urls,
             in_mirror: in_mirror.clone(),
+            commit: None,
             location: release.location(),
         }));
         let other = |source: Source, location| Wanted {
             urls: Vec::from_iter(source.url.clone()),
             source,
             in_mirror: format!("{in_mirror}-part"),
+            commit: None,
             location,
         };
         for resource in &recipe.resource {
@@ -65,6 +67,10 @@ impl Installer<'_> {
                     .help("put it beside the recipe"));
             }
             all.push(fetch::is_url(&path).then(|| other(source, patch.location())));
+        }
+        for wanted in all.iter_mut().flatten() {
+            wanted.commit =
+                wanted.branch().and_then(|(url, branch)| node.commits.get(&branch_key(url, branch))).cloned();
         }
         Ok(all)
     }

@@ -9,6 +9,7 @@ use hoist_spec::{Requirement, glob, parse_dependencies};
 
 use super::Stack;
 use super::entries::Unit;
+use super::host::FromHost;
 use crate::commands::input::Kind;
 
 #[derive(Clone, Default)]
@@ -21,6 +22,7 @@ pub struct Edges {
     pub met: Vec<String>,
     /// The modules that it takes from outside the stack.
     pub outside: Vec<String>,
+    pub from_host: FromHost,
     /// The stack's modules among a Spack graph's externals: by prefix, each with its name and its unit.
     pub externals: BTreeMap<PathBuf, (String, usize)>,
 }
@@ -197,6 +199,14 @@ impl Stack<'_> {
                 ),
             }
         }
+        for needed in
+            outline.build_requires.iter().filter(|text| !edges.met.contains(text)).filter_map(|text| parse(text))
+        {
+            edges
+                .from_host
+                .packages
+                .extend(Requirement::of(&needed).iter().flat_map(Requirement::names).map(String::from));
+        }
         for (name, hierarchy) in &outline.loads {
             let named = index.modules.get(name.as_str()).into_iter().flatten();
             let fitting = named.filter(|(_, own)| {
@@ -211,6 +221,8 @@ impl Stack<'_> {
             if let Some(own) = index.prefixes.get(&node.prefix) {
                 edges.needs.insert(own.1, node.name.clone());
                 edges.externals.insert(node.prefix.clone(), own.clone());
+            } else {
+                edges.from_host.prefixes.insert(node.prefix.clone());
             }
         }
         for own in outline.modules.iter().filter(|_| unit.makes_modules()) {

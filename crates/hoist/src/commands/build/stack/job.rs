@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::super::supplies::Supplies;
 use super::super::{Arguments, Format, Run, outputs};
+use super::host::FromHost;
 use super::record::{self, Parts, Record, Watched};
 use crate::cli::Shared;
 use crate::console::{Console, Style};
@@ -34,7 +35,7 @@ pub struct Job {
     pub id: String,
     pub arguments: Arguments,
     pub site: Option<PathBuf>,
-    /// All but the dependencies' keys and the toolchain, which are known only where and when it runs.
+    /// All but the dependencies' keys and the host's parts, which are known only where and when it runs.
     pub parts: Parts,
     /// The files behind some of those parts, each with its digest.
     pub files: BTreeMap<PathBuf, Option<String>>,
@@ -48,7 +49,8 @@ pub struct Job {
     pub externals: BTreeMap<PathBuf, (String, String)>,
     pub graph: Option<Graph>,
     pub pins: BTreeMap<String, String>,
-    pub runs_code: bool,
+    /// `None` if it runs no code.
+    pub from_host: Option<FromHost>,
     pub is_module: bool,
 }
 
@@ -110,7 +112,7 @@ impl Job {
             .clone()
             .into_iter()
             .chain(needs)
-            .chain(self.runs_code.then(|| record::toolchain(engine)).into_iter().flatten())
+            .chain(self.from_host.iter().flat_map(|needs| needs.parts(engine, &self.own_places)))
             .collect()
     }
 

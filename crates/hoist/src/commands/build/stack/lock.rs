@@ -83,6 +83,15 @@ impl Lock {
         self.packages.get(title).filter(|_| self.is_binding).map(|package| package.versions.clone()).unwrap_or_default()
     }
 
+    /// Where each git branch stood.
+    pub fn commits(&self, title: &str) -> BTreeMap<String, String> {
+        let pin = |source: &Source| {
+            let (branch, commit) = source.checksum.strip_prefix("git:")?.rsplit_once('@')?;
+            Some((hoist_recipes::spack::branch_key(source.url.as_ref()?, branch), commit.into()))
+        };
+        self.packages.get(title).into_iter().flat_map(|package| &package.sources).filter_map(pin).collect()
+    }
+
     /// Under `--locked`, refuses what the file does not say.
     pub fn check(&self, title: &str, now: &Package) -> Result<()> {
         let refuse = |what: String| -> Error {

@@ -6,6 +6,7 @@
 mod ending;
 mod entries;
 mod graph;
+mod host;
 mod job;
 mod local;
 mod lock;

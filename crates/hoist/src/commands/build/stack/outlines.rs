@@ -18,7 +18,7 @@ use rayon::prelude::*;
 use super::super::{Arguments, Format, Run, targets};
 use super::entries::Unit;
 use super::record::{self, hash_of};
-use super::{Stack, sources};
+use super::{Stack, host, sources};
 use crate::commands::input::{self, Input, Kind};
 use crate::setup;
 
@@ -156,8 +156,9 @@ impl Stack<'_> {
         let digests = |outline: &Outline| {
             hash_of(&Vec::from_iter(outline.reads.iter().map(|path| cache.digest_all(path, &self.own_places))))
         };
+        let may_move = |outline: &Outline| outline.sources.iter().any(|source| source.branch.is_some());
         match record::load::<(Outline, String)>(cache, Bucket::Recipes, &name) {
-            Some((outline, then)) if digests(&outline) == then => Ok(outline),
+            Some((outline, then)) if !may_move(&outline) && digests(&outline) == then => Ok(outline),
             _ => find().and_then(|outline| {
                 record::save(cache, Bucket::Recipes, &name, &(&outline, digests(&outline))).map(|()| outline)
             }),
@@ -214,7 +215,7 @@ impl Stack<'_> {
             &locked,
             recipes,
             stated,
-            record::toolchain(self.engine),
+            &*host::toolchain(self.engine),
             std::env::current_dir()?,
             &outline.reads,
         ));
@@ -250,7 +251,8 @@ impl Stack<'_> {
                     || spack::read_lock(&repository, &input.path),
                     |spec| spack::resolve(&repository, &preferences, reused, spec),
                 )?;
-                let (options, mut own) = (arguments.spack_options(true, BTreeMap::new())?, Outline::default());
+                let (mut options, mut own) = (arguments.spack_options(true, BTreeMap::new())?, Outline::default());
+                (options.commits, options.is_locked) = (self.lock.commits(&unit.title), self.arguments.stacking.locked);
                 own.reads.extend(spec.is_none().then(|| input.path.clone()));
                 Installer::new(&repository, &tree, &options, graph)?.outline(&mut own).map(|()| own)
             })?;

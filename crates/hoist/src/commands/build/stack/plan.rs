@@ -269,7 +269,7 @@ impl Plan {
                 .collect(),
             graph: outline.graph.clone(),
             pins: pins.filter(|pin| super::is_pinnable(&pin.0)).collect(),
-            runs_code: unit.runs_code(),
+            from_host: unit.runs_code().then(|| edges.from_host.clone()),
             is_module: unit.is_module(),
         }
     }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use hoist_engine::Engine;
 use hoist_engine::cache::{Bucket, Cache};
 use hoist_model::{Result, failed};
 use serde::de::DeserializeOwned;
@@ -14,12 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::super::Arguments;
 use super::super::outputs::Output;
 
-const TOOLS: &str = "ar as autoconf automake bash c++ cc clang cmake g++ gcc gfortran ld make meson ninja nvcc objcopy perl pkg-config python3 strip";
-const SYSTEM_FILES: [&str; 4] =
-    ["etc/os-release", "lib64/libc.so.6", "lib/x86_64-linux-gnu/libc.so.6", "lib/aarch64-linux-gnu/libc.so.6"];
-/// What changes a result from outside a sandbox.
-const VARIABLES: &str =
-    "CC CFLAGS CPATH CPPFLAGS CXX CXXFLAGS FC FFLAGS LDFLAGS LD_LIBRARY_PATH LIBRARY_PATH PKG_CONFIG_PATH";
 /// The options that have no bearing on a result, or whose bearing other parts cover.
 const IMMATERIAL: &str = "accept_changed base_url dry_run force fresh given_output mirror no_sign node offline passphrase_file sbom sources stacking verbose";
 
@@ -57,28 +49,6 @@ pub fn options(arguments: &Arguments) -> Parts {
         }
     }
     parts
-}
-
-/// The programs that a recipe finds on this machine, and its C library.
-pub fn toolchain(engine: &Engine) -> Parts {
-    static KNOWN: Mutex<BTreeMap<(PathBuf, String), Parts>> = Mutex::new(BTreeMap::new());
-    let (policy, own) = (&engine.sandbox, |name: &str| std::env::var(name).ok().filter(|_| engine.sandbox.disabled));
-    let stated = policy.environment.iter().rfind(|pair| pair.0 == "PATH").map(|pair| pair.1.clone());
-    let (root, search) = (
-        policy.root.clone().unwrap_or("/".into()),
-        stated.or(own("PATH")).unwrap_or(hoist_engine::sandbox::SEARCH_PATH.into()),
-    );
-    let find = || {
-        let digest = |path: &str| engine.cache.digest(&root.join(path.trim_start_matches('/')));
-        let tools = TOOLS.split(' ').filter_map(|name| {
-            Some((name, search.split(':').find_map(|directory| digest(&format!("{directory}/{name}")))?))
-        });
-        let files =
-            SYSTEM_FILES.into_iter().filter_map(|path| Some((hoist_model::paths::file_name(path), digest(path)?)));
-        let variables = VARIABLES.split(' ').filter_map(|name| Some((name, hash_of(&own(name)?))));
-        tools.chain(files).chain(variables).map(|(name, value)| (format!("the host's {name}"), value)).collect()
-    };
-    KNOWN.lock().expect("a panic ends the run").entry((root.clone(), search.clone())).or_insert_with(find).clone()
 }
 
 /// A file that must stay as it is for a result to stand.

@@ -27,6 +27,12 @@ fn local(source: &SourceFile, arguments: &Arguments) -> Option<PathBuf> {
     source.local.clone().or_else(|| given.find(|path| path.is_file())).or_else(by_url)
 }
 
+fn git_value(source: &SourceFile) -> Option<String> {
+    let (revision, _) = source.revision.as_ref()?;
+    let branch = source.branch.iter().filter(|&branch| branch != revision).map(|branch| format!("{branch}@"));
+    Some(format!("git:{}{revision}", String::from_iter(branch)))
+}
+
 /// Gives a verified file, and its checksum.
 pub fn fetch(engine: &Engine, source: &SourceFile, arguments: &Arguments) -> Result<(PathBuf, String)> {
     let stated = source.checksum.as_deref().and_then(Checksum::parse);
@@ -57,8 +63,8 @@ pub fn fetch(engine: &Engine, source: &SourceFile, arguments: &Arguments) -> Res
 impl Stack<'_> {
     /// What stands for a source in a key and in the lock file. `None` until its first download.
     pub(super) fn source_value(&self, source: &SourceFile, arguments: &Arguments) -> Result<Option<String>> {
-        Ok(match (&source.checksum, &source.revision, source.urls.first()) {
-            (_, Some((revision, _)), _) => Some(format!("git:{revision}")),
+        Ok(match (&source.checksum, git_value(source), source.urls.first()) {
+            (_, Some(value), _) => Some(value),
             (Some(stated), ..) => Some(stated.to_ascii_lowercase()),
             _ if let Some(path) = local(source, arguments) => {
                 Some(self.engine.cache.digest_all(&path, &self.own_places).unwrap_or(MISSING.into()))
@@ -86,10 +92,10 @@ impl Stack<'_> {
         directory: &Path,
     ) -> Result<Vec<(String, Option<PathBuf>)>> {
         let (engine, checkouts) = (self.engine, self.engine.cache.scratch("git"));
-        let obtain = |(source, arguments): &(&SourceFile, &Arguments)| match &source.revision {
-            Some((revision, _)) => local(source, arguments)
+        let obtain = |(source, arguments): &(&SourceFile, &Arguments)| match git_value(source) {
+            Some(value) => local(source, arguments)
                 .map_or_else(|| pack_checkout(source, checkouts.path()), Ok)
-                .map(|path| (path, format!("git:{revision}"))),
+                .map(|path| (path, value)),
             None => fetch(engine, source, arguments),
         };
         let (mut gathered, mut taken) = (Vec::new(), BTreeMap::new());
