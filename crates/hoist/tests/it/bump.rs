@@ -200,6 +200,22 @@ fn a_release_is_found_however_the_recipe_makes_its_address() {
 }
 
 #[test]
+fn platforms_may_share_a_branch_or_nest_in_a_table() {
+    let listing = "https://h/a-2.0-linux-x86_64.tgz <a>\nhttps://h/a-2.0-linux-aarch64.tgz <b>";
+    let start = "    import platform\n    cpu = platform.machine()
+    def url_for_version(self, version): return f'https://h/a-{version}-linux-{self.cpu}.tgz'";
+    let branches = "    if cpu == 'aarch64':\n+        version('2.0', sha256='<b>')\n        version('1.0', sha256='<2>')
+    else:\n        cpu = 'x86_64'\n+        version('2.0', sha256='<a>')\n        version('1.0', sha256='<1>')
+    version('1.0-rocm', sha256='<3>', url='https://h/a-1.0-rocm.tgz')\n    for unset in Other.names: pass\n    del unset";
+    assert_bumps("package.py", &package(&format!("{start}\n{branches}")), listing, "");
+    let table = "    for name, sums in {\n+        '2.0': {'linux': {'x86_64': '<a>', 'aarch64': '<b>'}},
+        '1.0': {'windows': {'x86_64': '<4>'}, 'linux': {'x86': '<3>', 'x86_64': '<1>', 'aarch64': '<2>', 'arm': '<5>'}},
+    }.items():\n        if cpu in sums['linux']: version(name, sha256=sums['linux'][cpu])";
+    let messages = assert_bumps("package.py", &package(&format!("{start}\n{table}")), listing, "");
+    assert!(messages.contains("2.0 has no file for windows, as 1.0 has"), "{messages}");
+}
+
+#[test]
 fn a_versions_resources_come_with_it() {
     let listing = "https://h/a/v2.0.tgz <a>\nhttps://h/data/data-2.0.tgz <b>";
     for body in [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import functools
 import platform
@@ -140,6 +141,14 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
     return {"releases": releases, "resources": resources, "others": others, "listing": listing, "machine": machine}
 
 
+class WithoutDeletions(ast.NodeTransformer):
+    """A loop over a stand-in binds no name, so none can be deleted after it."""
+
+    def visit_Delete(self, node: ast.Delete) -> ast.AST:
+        is_of_names = all(isinstance(target, ast.Name) for target in node.targets)
+        return ast.copy_location(ast.Pass(), node) if is_of_names else node
+
+
 def read() -> list[dict[str, Any]]:
-    code = compile(request["text"], request["file"], "exec")
+    code = compile(WithoutDeletions().visit(ast.parse(request["text"], request["file"])), request["file"], "exec")
     return [evaluate(code, machine) for machine in request["machines"]]

@@ -182,6 +182,13 @@ impl<'a> Planner<'a> {
         if let Some(text) = given.filter(|text| order(text).is_none()) {
             return Err(bad_input!("`{text}` is not a version").help("use letters, digits and . _ - + ~"));
         }
+        // An edition such as 2.0-rocm is no model for a plain release.
+        let edition =
+            |text| regex!(r"(-[a-z]{2,})+$").find(text).filter(|_| !is_prerelease(text)).map(|own| own.as_str());
+        let wanted = given.and_then(edition);
+        if options.like.is_none() && known.iter().any(|own| edition(own.release) == wanted) {
+            known.retain(|own| edition(own.release) == wanted);
+        }
         let flavoured = |text: &'a str| {
             let bare = known.iter().find(|own| {
                 own.flavour.starts_with('-') && own.flavour[1..].starts_with(|next: char| next.is_ascii_digit())

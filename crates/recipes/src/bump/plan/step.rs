@@ -106,7 +106,9 @@ impl Step<'_> {
                 Some(addition) => additions.push(addition),
                 None if index >= models.len() || model.major() != major => {}
                 None if self.offers.is_none() || is_side_file || model.pattern().is_none() => {
-                    let url = model.pattern().map_or(model.source.url.clone(), |pattern| pattern.guess(release));
+                    let url = model
+                        .pattern()
+                        .map_or_else(|| model.source.url.replace(model.release, release), |own| own.guess(release));
                     additions.push(Addition::guessed(model.source, &format!("{release}{}", model.flavour), url));
                 }
                 None => missing.push((model, if cpu.is_empty() { for_cpu } else { cpu.into() })),

@@ -15,6 +15,7 @@ use crate::bump::text::{Edit, apply, line_number, replace_series, replace_whole,
 use crate::spack::version::Version;
 
 const CPU_WORDS: &str = "x86_64|amd64|aarch64|arm64|ppc64le";
+const OTHER_PLATFORMS: &str = "^(x86|i[36]86|arm|powerpc|s390|riscv|darwin|mac|osx|win|linux|freebsd)";
 
 /// Each spelling of a version that the recipe has or gets, with the release that it is of.
 type Releases = HashMap<String, Version>;
@@ -66,7 +67,13 @@ pub fn left_behind(document: &Document, sources: &[Source], additions: &[Additio
     for addition in additions.iter().filter(|addition| sources.iter().all(|source| source.version != addition.version))
     {
         let cloner = Cloner::new(&syntax, &releases, additions, addition);
-        let is_added = |literal: &Literal| cloner.files.iter().any(|file| file.follows(&literal.value));
+        let is_added = |literal: &Literal| cloner.has_file_like(literal);
+        let is_known = |literal: &Literal| sources.iter().any(|own| own.checksum.as_ref() == Some(&literal.value));
+        let unlisted = cloner.entry().into_iter().flat_map(|(_, unit)| cloner.unlisted(unit));
+        let unknown = unlisted.filter(|&item| !cloner.inside(item).any(is_known)).filter_map(|item| cloner.key(item));
+        lines.extend(unknown.map(|key| {
+            format!("{} has no file for {}, as {} has", addition.version, key.value, addition.model.version)
+        }));
         let left = cloner
             .conditions()
             .filter(|&statement| !cloner.goes_with_each_version(statement) && !cloner.inside(statement).any(is_added));
@@ -93,7 +100,9 @@ struct Cloner<'a> {
 
 impl<'a> Cloner<'a> {
     fn new(syntax: &'a Syntax<'a>, releases: &'a Releases, all: &'a [Addition], addition: &'a Addition) -> Self {
-        let files = [addition].into_iter().chain(all.iter().filter(|other| other.version == addition.version));
+        // A CPU that its model's entry lacks is added in its own turn.
+        let others = all.iter().filter(|other| other.version == addition.version && other.cpu == other.model.cpu);
+        let files = [addition].into_iter().chain(others);
         Self { literals: syntax.literals(syntax.root()), syntax, releases, addition, files: files.collect() }
     }
 
@@ -116,30 +125,38 @@ impl<'a> Cloner<'a> {
         self.inside(member).find_map(|literal| self.releases.get(named(&literal.value)))
     }
 
+    fn key(&self, member: Node<'a>) -> Option<&Literal<'a>> {
+        self.inside(member.child_by_field_name("key")?).next()
+    }
+
     fn cpu_key(&self, member: Node<'a>) -> Option<&Literal<'a>> {
-        let key = member.child_by_field_name("key")?;
-        self.inside(key).next().filter(|key| regex!(CPU_WORDS).is_match(&key.value))
+        self.key(member).filter(|key| regex!(CPU_WORDS).is_match(&key.value))
+    }
+
+    /// The model's checksum, and the smallest piece that also names its version.
+    fn entry(&self) -> Option<(&Literal<'a>, Node<'a>)> {
+        let unit_of = |anchor: &Literal<'a>| {
+            members(anchor.node).find(|&member| {
+                self.inside(member).any(|literal| self.names_model(literal))
+                    || self.condition(member) == Some(&self.addition.model.version)
+            })
+        };
+        let is_simple = |unit: &Node| !is_statement(*unit) || self.syntax.callee(*unit).is_some();
+        let anchors = self.literals.iter().filter(|literal| self.addition.follows(&literal.value));
+        anchors.filter_map(|anchor| Some((anchor, unit_of(anchor).filter(is_simple)?))).next()
     }
 
     /// Adds the version with its checksum. Also gives the text that was cloned for it.
     fn declare(&self, with_url: bool) -> Result<(Node<'a>, Vec<Edit>)> {
         let Addition { model, version, cpu, .. } = self.addition;
         let refuse = |problem: &str| cannot_edit(problem.replace("MODEL", &model.version), &model.location);
-        let unit_of = |anchor: &Literal<'a>| {
-            members(anchor.node).find(|&member| {
-                self.inside(member).any(|literal| self.names_model(literal))
-                    || self.condition(member) == Some(&model.version)
-            })
-        };
-        let is_simple = |unit: &Node| !is_statement(*unit) || self.syntax.callee(*unit).is_some();
-        let anchors = self.literals.iter().filter(|literal| self.addition.follows(&literal.value));
-        let found = anchors.filter_map(|anchor| Some((anchor, unit_of(anchor).filter(is_simple)?))).next();
-        let (anchor, unit) = found.ok_or_else(|| {
+        let (anchor, unit) = self.entry().ok_or_else(|| {
             refuse("MODEL and its checksum are not written out together in one call, item or element")
         })?;
         let for_cpu =
             members(anchor.node).take_while(|&member| member != unit).find(|&member| self.cpu_key(member).is_some());
         let mut edits = self.renamed(unit);
+        edits.extend(self.syntax.remove_items(&self.unlisted(unit)));
         let Some(for_cpu) = for_cpu else {
             if *cpu != model.cpu {
                 return Err(refuse(&format!("it has no place for {cpu} yet")));
@@ -165,14 +182,20 @@ impl<'a> Cloner<'a> {
                 .ok_or_else(|| refuse(&format!("{version} has no table of CPUs")))?;
             return Ok((unit, self.syntax.insert_after(last, &self.clone_of(for_cpu, edits, &refuse)?, "")));
         }
-        // Each other CPU is added in its own turn, if the release has a file for it.
-        let items = Vec::from_iter(
-            for_cpu.parent().map(children).unwrap_or_default().into_iter().filter(|&item| self.cpu_key(item).is_some()),
-        );
-        let others =
-            [items[0].start_byte()..for_cpu.start_byte(), for_cpu.end_byte()..items[items.len() - 1].end_byte()];
-        edits.extend(others.map(|range| (range, String::new())));
         Ok((unit, self.place(unit, edits, &refuse)?))
+    }
+
+    /// The outermost items that are for a platform which the new version has no file for.
+    fn unlisted(&self, node: Node<'a>) -> Vec<Node<'a>> {
+        let is_platform = |key: &Literal| regex!(format!("(?i){CPU_WORDS}|{OTHER_PLATFORMS}")).is_match(&key.value);
+        let is_unlisted = self.key(node).is_some_and(is_platform)
+            && self.inside(node).any(|literal| Checksum::parse(&literal.value).is_some())
+            && !self.inside(node).any(|literal| self.has_file_like(literal));
+        if is_unlisted { vec![node] } else { children(node).into_iter().flat_map(|own| self.unlisted(own)).collect() }
+    }
+
+    fn has_file_like(&self, checksum: &Literal) -> bool {
+        self.files.iter().any(|file| file.follows(&checksum.value))
     }
 
     /// Puts the new version, checksums and addresses in the place of the models'.

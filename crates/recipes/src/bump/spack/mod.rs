@@ -121,12 +121,13 @@ impl Package {
         let all = || views.iter().flat_map(|view| view.releases.iter().map(move |release| (view, release)));
         all().for_each(|(_, release)| *by_file.entry((&release.name, release.checksum())).or_default() += 1);
         let has_live = all().any(|(_, release)| !release.deprecated && release.checksum().is_some());
-        let mut sources = Vec::new();
+        let (mut sources, mut seen) = (Vec::new(), BTreeSet::new());
         for (view, release) in all() {
             let is_for_all = by_file[&(&release.name, release.checksum())] >= views.len().min(3);
             let flaw =
                 [(release.checksum().is_none(), "has no checksum"), (release.deprecated && has_live, "is deprecated")];
-            sources.extend((!is_for_all || view.machine == views[0].machine).then(|| Source {
+            // A file that an `else` gives to several CPUs counts as the first one's.
+            sources.extend(seen.insert((&release.name, release.checksum())).then(|| Source {
                 cpu: if is_for_all { String::new() } else { view.machine.clone() },
                 flaw: flaw.into_iter().find(|flaw| flaw.0).map(|flaw| flaw.1),
                 ..release.as_source(&reader.document)
@@ -143,9 +144,9 @@ impl Package {
         for (before, after) in self.views.iter().zip(after) {
             let refuse = |problem: String| cannot_edit(problem, &additions[0].model.location);
             let key = |release: &Release| (release.name.clone(), release.checksum().cloned(), release.deprecated);
-            let is_here = |addition: &Addition| match addition.cpu.as_str() {
-                "" => before.files().any(|release| release.checksum() == addition.model.checksum.as_ref()),
-                cpu => cpu == before.machine,
+            let is_here = |addition: &Addition| {
+                let has_model = || before.files().filter_map(Release::checksum).any(|own| addition.follows(own));
+                if addition.cpu == addition.model.cpu { has_model() } else { addition.cpu == before.machine }
             };
             let added = additions
                 .iter()

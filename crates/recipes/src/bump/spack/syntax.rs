@@ -157,6 +157,20 @@ impl<'a> Syntax<'a> {
         (self.own_lines(node).or_else(before).unwrap_or_else(after), String::new())
     }
 
+    /// Takes out items of dictionaries, each of which keeps another.
+    pub fn remove_items(&self, items: &[Node]) -> Vec<Edit> {
+        let range = |item: &Node| {
+            let all = children(item.parent()?);
+            let at = all.iter().position(|own| own == item)?;
+            Some(if all[..at].iter().all(|own| items.contains(own)) {
+                item.start_byte()..all.get(at + 1)?.start_byte()
+            } else {
+                all[at - 1].end_byte()..item.end_byte()
+            })
+        };
+        items.iter().filter_map(range).map(|range| (range, String::new())).collect()
+    }
+
     /// `comment` is whole lines. `is_above_comments` leaves those of `sibling` with it.
     pub fn insert_before(&self, sibling: Node, new: &str, comment: &str, is_above_comments: bool) -> Vec<Edit> {
         let (comments, mark) = (self.comments_above(sibling), if is_statement(sibling) { "" } else { "," });
