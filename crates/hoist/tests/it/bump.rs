@@ -179,6 +179,7 @@ fn a_release_is_found_however_the_recipe_makes_its_address() {
     for (address, listed) in [
         ("gnu_mirror_path = 'a/a-1.0.tar.gz'", "https://h/gnu/a/a-2.0.tar.gz"),
         ("cran = 'a'", "https://h/contrib/a_2.0.tar.gz"),
+        ("url = 'https://h/get?version=1.0'", "https://h/get?version=1.5 <b>\nhttps://h/get?version=2.0"),
         ("pass", "https://h/a-2.0.tar.gz"),
         (
             "def url_for_version(self, version):

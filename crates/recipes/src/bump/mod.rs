@@ -191,8 +191,9 @@ impl<'a> Bump<'a> {
         let changes = if additions.is_empty() { Vec::new() } else { self.editor.edit(&mut additions, &mut advice)? };
         let all = additions.clone();
         for own in additions.iter_mut().filter(|own| own.is_guess) {
-            // Tags' archives are named alike in every repository.
-            let is_unique = all.iter().all(|other| other.file_name != own.file_name || other.url == own.url);
+            // Tags' archives are named alike in every repository, and a script serves all its files under one name.
+            let is_unique = names::is_download(&own.file_name)
+                && all.iter().all(|other| other.file_name != own.file_name || other.url == own.url);
             let is_it =
                 |offer: &&Offer| offer.url == own.url || is_unique && names::file_name(&offer.url) == own.file_name;
             own.offer = offers.iter().find(is_it).cloned().unwrap_or_default();

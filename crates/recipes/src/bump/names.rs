@@ -25,8 +25,12 @@ pub fn is_prerelease(version: &str) -> bool {
 }
 
 fn path_of(url: &str) -> String {
-    let path = url.split(['?', '#']).next().unwrap_or_default().trim_end_matches("/download");
-    percent_encoding::percent_decode_str(path).decode_utf8_lossy().into()
+    let url = url.split('#').next().unwrap_or_default();
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    // As in `downloads?f=a-1.0.tgz`.
+    let named = query.split(['&', '=']).find(|value| is_download(value)).map(|name| format!("/{name}"));
+    let path = path.trim_end_matches("/download").to_owned() + &named.unwrap_or_default();
+    percent_encoding::percent_decode_str(&path).decode_utf8_lossy().into()
 }
 
 pub fn file_name(url: &str) -> String {
@@ -367,6 +371,7 @@ fn names_are_read_by_the_models_example() {
         ("0.7.0", "n-linux-sbsa-0.7.0.20-archive.tar.xz", "n-linux-aarch64-0.8.1.4-archive.tar.xz", None),
         ("2.28.9-1", "v2.28.9-1.tar.gz", "v2.29.2-1.tar.gz", Some("2.29.2-1  0")),
         ("5.63-95.0", "5.63-95.0.tar.gz", "5.76-107.0.tar.gz", Some("5.76-107.0  0")),
+        ("4.1", "get/?f=R-4.1.tar.gz", "get/?f=R-4.2.tar.gz", Some("4.2  0")),
         ("1.88.0", "boost_1_88_0.tar.bz2", "boost_1_89_0_rc1.tar.gz", Some("1.89.0.rc1  0")),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-5.0.tar.gz", Some("5.0  0")),
         ("1.14.6", "hdf5-1.14.6.tar.gz", "hdf5-2.0-docs.tar.gz", None),

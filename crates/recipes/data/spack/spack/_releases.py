@@ -45,6 +45,9 @@ class StandIn:
         is_first = self is next(base for base in bases if isinstance(base, StandIn))
         return (_packages.Package,) if is_first and not has_base and not self.stands_for.endswith("Builder") else ()
 
+    def __instancecheck__(self, other: object) -> bool:
+        return False
+
     def __iter__(self) -> Iterator[Any]:
         return iter(())
 
