@@ -15,6 +15,9 @@ use rustix::fs::{CWD, FileType, Mode};
 /// The programs that get a wrapper in a build's `PATH`.
 pub const SHARING: [&str; 4] = ["make", "gmake", "ninja", "ninja-build"];
 
+/// The only way in which ninja takes a jobserver.
+const BY_NAME: &str = "--jobserver-auth=fifo:";
+
 pub struct Budget {
     pub path: PathBuf,
     pipe: fs_err::File,
@@ -89,8 +92,15 @@ pub fn run_sharing(pipe: &Path, total: usize, wrappers: &Path, name: &str, argum
         .filter(|directory| directory != wrappers)
         .map(|directory| directory.join(name))
         .find(|path| path.is_file());
-    let mut command = Command::new(program.ok_or_else(|| failed!("{name}: command not found"))?);
+    let program = program.ok_or_else(|| failed!("{name}: command not found"))?;
+    let mut command = Command::new(&program);
     let (budget, (rest, asked), is_make) = (Budget::join(pipe)?, without_jobs(arguments), name.ends_with("make"));
+    let inherited = std::env::var("MAKEFLAGS").unwrap_or_default();
+    let is_ninjas = inherited.ends_with(&format!("{BY_NAME}{}", pipe.display()));
+    let inherited = if is_ninjas { "" } else { &inherited };
+    if is_ninjas {
+        command.env_remove("MAKEFLAGS");
+    }
     let wanted = asked.filter(|&count| count > 0 || is_make).unwrap_or(if is_make { 1 } else { total }).min(total);
     if wanted <= 1 {
         return Err(command.args(arguments).exec().into());
@@ -101,13 +111,18 @@ pub fn run_sharing(pipe: &Path, total: usize, wrappers: &Path, name: &str, argum
         ends.iter()
             .try_for_each(|end| rustix::io::fcntl_setfd(end, rustix::io::FdFlags::empty()))
             .map_err(std::io::Error::from)?;
-        let inherited = std::env::var("MAKEFLAGS").unwrap_or_default();
         let (flags, variables) = inherited.split_at(inherited.find(" -- ").unwrap_or(inherited.len()));
         let flags =
             format!("{flags} -j{total} --jobserver-auth={},{}{variables}", ends[0].as_raw_fd(), ends[1].as_raw_fd());
         return Err(command.args(rest).env("MAKEFLAGS", flags).exec().into());
     }
-    // ninja joins a jobserver only from 1.13 on, so cores are held for it while it runs.
+    let joins = |version: String| hoist_model::compare_versions(&version, "1.13").is_ge();
+    if wanted == total && crate::host::output(&program.to_string_lossy(), &["--version"]).is_ok_and(joins) {
+        // A make that ninja starts may be too old for this spelling, so its wrapper drops it.
+        let flags = format!(" -j{total} {BY_NAME}{}", pipe.display());
+        return Err(command.args(rest).env("MAKEFLAGS", flags).exec().into());
+    }
+    // Cores are held for an older ninja while it runs.
     let cores = budget.take(wanted - 1);
     let status = command.arg(format!("-j{}", 1 + cores.count)).args(rest).status()?;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))

@@ -280,6 +280,31 @@ demo:
 }
 
 #[test]
+fn a_block_clones_the_sources_that_it_names_by_anchor() {
+    let config = "format: 1\nkit:\n  defaults:\n    urls:
++      - &kit-2_1-arm\n+        url: https://h/kit_2.1_610_sbsa.run\n+        name: kit_2.1_arm.run
++      - &x86-2_1\n+        url: https://h/kit_2.1_610.run
+      - &kit-2_0-arm\n        url: https://h/kit_2.0_595_sbsa.run\n        name: kit_2.0_arm.run
+      - &x86\n        url: https://h/kit_2.0_595.run
++  shasums:\n+    kit_2.1_610.run: <b>\n+    kit_2.1_arm.run: <a>\n  versions:
++    2.1:\n+      variants:\n+        - {target_cpus: [aarch64], urls: [*kit-2_1-arm]}\n+        - urls:\n+            - *x86-2_1
+    2.0:\n      variants:\n        - {target_cpus: [aarch64], urls: [*kit-2_0-arm]}\n        - urls:\n            - *x86\n";
+    assert_bumps(
+        "kit/files/config.yaml",
+        config,
+        "https://h/kit_2.1_610_sbsa.run <a>\nhttps://h/kit_2.1_610.run <b>",
+        "",
+    );
+    let scene = Scene::new();
+    scene.write(
+        "kit/files/config.yaml",
+        "format: 1\nkit:\n  defaults:\n    urls: [url: https://h/kit-2.0.tgz]\n  versions:\n    2.0:\n",
+    );
+    scene.line("bump kit 2.1 --offline").ends(2, &["2.1 would still use kit-2.0.tgz"]);
+    scene.line("bump kit 2.0-1 --offline").ok();
+}
+
+#[test]
 fn a_spec_follows_its_macros_its_changelog_and_its_sources_file() {
     let spec = "-%global major 1
 -%global minor 9
@@ -324,6 +349,28 @@ d
     assert!(
         scene.query("demo", "--changelog").starts_with("* Mon Mar 04 2024 Site 100% <site@example.org> 3:2.0.1-1\n")
     );
+}
+
+#[test]
+fn a_spec_never_keeps_the_old_source_under_a_new_version() {
+    let spec = |tags: &str| {
+        format!(
+            "{tags}\nName: a\n-Version: 1.5\n+Version: 1.6\nRelease: 1\nSummary: s\nLicense: MIT\n%description\nd\n"
+        )
+    };
+    let scene = Scene::new();
+    scene.shell("touch A1_6.tgz v1.6.tgz");
+    for tags in [
+        "-Source: https://h/A1_5.tgz\n+Source: https://h/A1_6.tgz",
+        "-%global tag v1.5\n+%global tag v1.6\nSource: https://h/%tag.tgz",
+    ] {
+        let [old, new] = sides(&spec(tags));
+        scene.write("a.spec", old);
+        scene.line("bump a.spec 1.6 --offline").ok();
+        assert_eq!(scene.read("a.spec"), new.as_bytes());
+    }
+    scene.write("a.spec", &sides(&spec("%global own 1.5beta\nSource: https://h/a-%own.tgz"))[0]);
+    scene.line("bump a.spec 1.6 --offline").ends(2, &["would still use a-1.5beta.tgz", "a.spec:2"]);
 }
 
 #[test]

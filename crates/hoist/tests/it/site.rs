@@ -1,7 +1,7 @@
 //! Many packages with one command: their order, what each sees, and what is built again.
 
 use crate::server::{Server, response};
-use crate::support::{Ran, Rpm, Scene};
+use crate::support::{Ran, Rpm, Scene, tools};
 
 /// Writes `NAME.spec`, which installs `/usr/share/NAME/file`: those of its `needs`, then its own name.
 pub fn link(scene: &Scene, name: &str, needs: &[&str], tags: &str, script: &str) {
@@ -264,6 +264,19 @@ fn builds_and_their_makes_share_one_budget() {
     );
     link(&scene, "b", &[], "", "");
     scene.line("build a.spec b.spec -j 3").ok();
+}
+
+#[test]
+fn ninja_joins_the_jobserver_and_so_does_a_make_that_it_starts() {
+    let scene = Scene::new();
+    scene.write("Makefile", format!("all:\n\techo $(MAKEFLAGS) >>{}\n", scene.at("flags")));
+    let steps = format!("echo $$MAKEFLAGS >{} && make -j3 -f {}", scene.at("flags"), scene.at("Makefile"));
+    scene.write("build.ninja", format!("rule step\n command = {steps}\nbuild all: step\n"));
+    link(&scene, "a", &[], "", &format!("ninja -j3 -f {}", scene.at("build.ninja")));
+    link(&scene, "b", &[], "", "");
+    scene.shell(&format!("mkdir bin; ln -s {}/bin/ninja bin", tools()));
+    scene.shell("PATH=$PWD/bin:$PATH $HOIST build a.spec b.spec -j 3 --no-sandbox");
+    assert_eq!(scene.shell("grep -o 'auth=\\(fifo\\|[0-9]\\)' flags | tr 0-9 N"), "auth=fifo\nauth=N\n");
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod block;
 mod checksums;
 mod discover;
 mod document;
-mod lines;
 mod listing;
 mod names;
 mod plan;

@@ -45,6 +45,12 @@ pub fn replace_whole(text: &str, old: &str, new: &str) -> String {
     apply(text, find_whole(text, old).map(|at| (at..at + old.len(), new.into())).collect())
 }
 
+/// The old version and the new, with each mark that a name may have for their dots.
+pub fn spellings(old: &str, new: &str) -> impl Iterator<Item = (String, String)> {
+    let marks = [".", "_", "-"].into_iter().filter(|_| old.contains('.'));
+    marks.map(|mark| (old.replace('.', mark), new.replace('.', mark)))
+}
+
 /// The first `count` of a version's dotted parts.
 pub fn first_parts(version: &str, count: usize) -> &str {
     version.match_indices('.').nth(count.saturating_sub(1)).map_or(version, |dot| &version[..dot.0])

@@ -11,7 +11,7 @@ use crate::bump::cannot_edit;
 use crate::bump::document::Document;
 use crate::bump::names::{self, is_prerelease, order, split_flavour};
 use crate::bump::plan::{Addition, Source};
-use crate::bump::text::{Edit, apply, line_number, replace_series, replace_whole, sorted_place};
+use crate::bump::text::{Edit, apply, line_number, replace_series, replace_whole, sorted_place, spellings};
 use crate::spack::version::Version;
 
 const CPU_WORDS: &str = "x86_64|amd64|aarch64|arm64|ppc64le";
@@ -222,8 +222,7 @@ impl<'a> Cloner<'a> {
     fn respelt(&self, value: &str) -> String {
         let (whole, (old, new)) =
             (replace_whole(value, &self.addition.model.version, &self.addition.version), self.plain());
-        let marked =
-            ["_", "-"].into_iter().map(|mark| replace_whole(value, &old.replace('.', mark), &new.replace('.', mark)));
+        let marked = spellings(old, new).map(|(old, new)| replace_whole(value, &old, &new));
         [whole, replace_whole(value, old, new)]
             .into_iter()
             .chain(marked)

@@ -125,6 +125,14 @@ impl<'a> SpecFile<'a> {
                     &before.location,
                 ));
             }
+            if now.origin == before.origin {
+                let problem = format!("the spec would still use {}", now.file_name);
+                if addition.model.role == 0 {
+                    return Err(cannot_edit(problem, &before.location));
+                }
+                advice.push(problem);
+                continue;
+            }
             let is_at_hand = self
                 .options
                 .sources

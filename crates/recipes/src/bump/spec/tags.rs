@@ -8,7 +8,7 @@ use hoist_spec::Spec;
 use crate::bump::document::Document;
 use crate::bump::names::file_name;
 use crate::bump::plan::Addition;
-use crate::bump::text::{Edit, find_whole, line_number};
+use crate::bump::text::{Edit, find_whole, line_number, spellings};
 
 const DEEPEST: usize = 16;
 
@@ -75,10 +75,9 @@ pub fn set_version(text: &str, spec: &Spec, new: &str) -> Option<Vec<Edit>> {
     let edits = written.map(|value| share_out(text, &leaves(text, value, spec, 0)?, new)).collect::<Option<Vec<_>>>();
     // A version that is worked out may come from a macro with other marks in it, and a file may be named with those.
     let respelt = definitions(text).filter_map(|(_, body)| {
-        let mark = [".", "_", "-"]
-            .into_iter()
-            .find(|mark| old.replace('.', mark) == text[body.clone()] && old.contains('.'))?;
-        Some((body, new.replace('.', mark)))
+        let body = body.start + usize::from(text[body.clone()].starts_with('v'))..body.end;
+        let (_, new) = spellings(old, new).find(|own| own.0 == text[body.clone()])?;
+        Some((body, new))
     });
     Some(Vec::from_iter(edits.unwrap_or_default().concat().into_iter().chain(respelt)))
         .filter(|edits| !edits.is_empty())
@@ -131,5 +130,6 @@ pub fn follow_file(text: &str, addition: &Addition) -> Vec<Edit> {
         let in_macros = definitions(text).map(|own| own.1).filter(|body| text[body.clone()] == *old && old != own.0);
         Vec::from_iter(in_line.chain(in_macros).map(|range| (range, new.to_owned())))
     };
-    pairs.chain(Some(own).filter(|own| own.0.contains('.'))).flat_map(edits).collect()
+    let spelt = Vec::from_iter(spellings(own.0, own.1));
+    pairs.chain(spelt.iter().map(|(old, new)| (old.as_str(), new.as_str()))).flat_map(edits).collect()
 }

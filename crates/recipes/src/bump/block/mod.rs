@@ -1,16 +1,19 @@
 //! Bumps a block's `config.yaml`.
 
+mod cloning;
+mod lines;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hoist_engine::Engine;
 use hoist_model::{Location, Reporter, Result};
 
+use self::lines::Lines;
 use super::document::{Change, Document};
-use super::lines::Lines;
 use super::names::order;
 use super::plan::{Addition, Source};
-use super::text::{Edit, apply, replace_series, replace_whole, sorted_place};
+use super::text::{Edit, apply, find_whole, replace_whole, sorted_place};
 use super::{Editor, cannot_edit};
 use crate::block::{Block, Build, Config, Stage, versions};
 use crate::yaml::Node;
@@ -83,7 +86,6 @@ pub struct Configuration<'a> {
     document: Document,
     directory: PathBuf,
     block: Block,
-    entries: Vec<Entry>,
     sources: Vec<Source>,
 }
 
@@ -114,7 +116,7 @@ impl<'a> Configuration<'a> {
                 location: entry.key.location.clone(),
             }));
         }
-        Ok(Self { engine, document, directory, block, entries, sources })
+        Ok(Self { engine, document, directory, block, sources })
     }
 
     fn evaluate(&self, text: &str) -> Result<(Block, Vec<Entry>)> {
@@ -136,7 +138,7 @@ impl<'a> Configuration<'a> {
             return Err(cannot_edit("its model is lost", &location));
         };
         let (model, clone) = (entries[index], lines.clone_entry(entries[index], additions));
-        let clone = clone
+        let (clone, anchored) = clone
             .ok_or_else(|| cannot_edit(format!("the entry of {old} does not start a line of its own"), &location))?;
         let sorted = match entries.get(sorted_place(&versions, index, &own)) {
             Some(next) => lines.start_with_comments(next.key.location.line),
@@ -153,7 +155,7 @@ impl<'a> Configuration<'a> {
                 true => format!("\n{clone}"),
                 false => clone.clone(),
             };
-            let edited = apply(text, vec![(at..at, spaced)]);
+            let edited = apply(text, [anchored.clone(), vec![(at..at, spaced)]].concat());
             let Ok((_, mut after)) = self.evaluate(&edited) else { continue };
             let Some(added) = after.iter().position(|entry| entry.version == new).map(|index| after.remove(index))
             else {
@@ -172,6 +174,11 @@ impl<'a> Configuration<'a> {
                         &location,
                     ));
                 } else if is_unchanged && addition.model.role == 0 {
+                    // 1.0-2 is another build of 1.0's source.
+                    let is_rebuild = new.strip_prefix(&old).is_some_and(|rest| rest.starts_with(['-', '_']));
+                    if !is_rebuild && find_whole(&name, &old).next().is_some() {
+                        return Err(cannot_edit(format!("{new} would still use {name}"), &location));
+                    }
                     advice.push(format!("{new} uses {name}, which the block already has"));
                 }
                 (addition.algorithm, addition.file_name) = (addition.algorithm.filter(|_| !is_unchanged), name);
@@ -184,7 +191,7 @@ impl<'a> Configuration<'a> {
     }
 
     fn add_checksum(&self, text: &str, addition: &Addition) -> Result<String> {
-        let (lines, block) = (Lines::of(text), self.evaluate(text)?.0);
+        let (lines, (block, entries)) = (Lines::of(text), self.evaluate(text)?);
         let key = |name: &str| {
             block.module.map().ok()?.iter().find(|pair| pair.0.text().is_ok_and(|own| own.eq_ignore_ascii_case(name)))
         };
@@ -195,8 +202,7 @@ impl<'a> Configuration<'a> {
         let line = |indent: &str, quote: &str| format!("{indent}{name}: {quote}{}{quote}\n", addition.placeholder());
         let edit: Edit = if listed.is_empty() {
             let at = key("shasums").or(key("versions")).map_or(1, |pair| pair.0.location.line);
-            let (indent, inner) =
-                (lines.indent(at), lines.indent(self.entries[0].key.location.line.min(lines.starts.len())));
+            let (indent, inner) = (lines.indent(at), lines.indent(entries[0].key.location.line));
             let inner = if inner.len() > indent.len() { inner.to_owned() } else { indent.repeat(2) };
             let place = if key("shasums").is_some() {
                 lines.line(at)
@@ -251,41 +257,5 @@ impl Editor for Configuration<'_> {
             }
         }
         Ok(vec![self.document.change_to(text)])
-    }
-}
-
-impl Lines<'_> {
-    /// The model's lines under the new key, without its dead variants and its anchors, and with the new addresses.
-    fn clone_entry(&self, model: &Entry, additions: &[Addition]) -> Option<String> {
-        let (first, new) = (model.key.location.line, &additions[0].version);
-        let (whole, key) = (self.extent(first), model.key.text().ok()?);
-        let start = self.line(first).start + self.indent(first).len();
-        let start = start + usize::from(self.text[start..].starts_with(['"', '\'']));
-        self.text[start..].starts_with(key).then_some(())?;
-        let mut edits = vec![(start..start + key.len(), new.clone())];
-        for build in model.variants.iter().flatten().filter(|build| !is_live(build)) {
-            let dash = (first..=build.location.line).rev().find(|&number| self.content(number).starts_with('-'))?;
-            edits.push((self.extent(dash), String::new()));
-        }
-        for number in (first..=self.starts.len()).take_while(|&number| self.line(number).start < whole.end) {
-            let (range, line) = (self.line(number), &self.text[self.line(number)]);
-            let anchors = regex!(r"[:-]( &[\w.-]+)").captures_iter(line).filter_map(|found| found.get(1));
-            edits.extend(
-                anchors.map(|anchor| (range.start + anchor.start()..range.start + anchor.end(), String::new())),
-            );
-            if regex!(r"^[\s-]*(url|name):").is_match(line) && line.contains(|next: char| next.is_ascii_digit()) {
-                let stated = additions.iter().find(|own| !own.is_guess && line.contains(&own.model.url));
-                edits.push((
-                    range,
-                    stated.map_or(replace_series(line, &model.version, new), |own| {
-                        line.replace(&own.model.url, &own.url)
-                    }),
-                ));
-            }
-        }
-        let edits = edits
-            .into_iter()
-            .map(|(range, new)| (range.start - whole.start..range.end.min(whole.end) - whole.start, new));
-        Some(apply(&self.text[whole.clone()], edits.collect()))
     }
 }
