@@ -8,6 +8,8 @@ use hoist_model::{Result, bad_input};
 /// A large file of zeros, such as a disk image, fits in this. Real data never shrinks by the ratio.
 const BASE_GIB: u64 = 8;
 const RATIO: u64 = 100;
+/// Logs and generated text may come near this.
+const USUAL_RATIO: u64 = 20;
 const MOST_MEMBERS: u64 = 3_000_000;
 /// Names stay in memory.
 const MOST_NAME_BYTES: u64 = 400 << 20;
@@ -25,7 +27,7 @@ impl<'a> Allowance<'a> {
         let base = std::env::var("HOIST_UNPACK_GIB").ok().and_then(|text| text.parse().ok()).unwrap_or(BASE_GIB);
         Self {
             file,
-            usual: size.saturating_mul(RATIO).saturating_add(256 << 20),
+            usual: size.saturating_mul(USUAL_RATIO).saturating_add(256 << 20),
             limit: base.saturating_mul(1 << 30).saturating_add(size.saturating_mul(RATIO)),
             used: Default::default(),
         }

@@ -140,6 +140,9 @@ fn a_failure_stops_only_what_depends_on_it() {
     let ran = scene.line("build --json").ends(1, &["b.spec:10", "the reason", "c is not built, since b failed"]);
     assert_eq!(["built", "failed", "blocked"].map(|status| jobs(&ran, status)), ["a z", "b", "c"]);
     assert!(scene.shell("cat cache/logs-v1/b-????????.log").contains("the reason"));
+    link(&scene, "b", &["a"], "Requires: %unknown", "");
+    let ran = scene.line("build --json --dry-run --force").ends(2, &["%unknown"]);
+    assert_eq!(["due", "failed", "blocked"].map(|status| jobs(&ran, status)), ["a z", "b", "c"]);
     scene.write("b.spec", "Name: b\n%if\n");
     assert_eq!(jobs(&scene.line("build --json").ends(2, &["b.spec:2"]), "blocked"), "c");
     for (text, words) in [

@@ -13,6 +13,7 @@ use super::super::nodes::{NodeCheck, Verdict};
 use super::super::outputs::{self, Output, Report};
 use super::super::{Format, Run};
 use super::Stack;
+use super::job::Answer;
 use super::plan::{Plan, State};
 use super::record::{self, Record, hash_of};
 use crate::{diagnostics, setup};
@@ -133,7 +134,7 @@ impl Stack<'_> {
         Ok(plan.visible(at, &outputs::publish(std::mem::take(&mut run.outputs), arguments)?))
     }
 
-    pub(super) fn end(&self, plan: &Plan) -> Result<()> {
+    pub(super) fn end(&self, plan: &mut Plan) -> Result<()> {
         let (is_dry, mut outputs, mut fresh) = (self.arguments.dry_run, Vec::new(), Vec::new());
         for (at, record) in plan.standing() {
             outputs.extend(plan.visible(at, &record.outputs));
@@ -141,8 +142,12 @@ impl Stack<'_> {
                 plan.visible(at, &record.outputs).into_iter().filter(|_| matches!(plan.states[at], State::Built(_))),
             );
         }
-        for at in plan.due().filter(|_| is_dry) {
-            outputs.extend(self.foresee(plan, at)?);
+        for at in plan.order.clone() {
+            match (is_dry && plan.is_due(at)).then(|| self.foresee(plan, at)) {
+                Some(Err(error)) if error.kind == ErrorKind::Interrupted => return Err(error),
+                Some(Err(error)) => plan.finish(at, Answer::of_error(error), self),
+                foreseen => outputs.extend(foreseen.into_iter().flatten().flatten()),
+            }
         }
         let (mut errors, mut verdicts, mut sbom) = (Vec::new(), Vec::new(), None::<PathBuf>);
         if !is_dry {

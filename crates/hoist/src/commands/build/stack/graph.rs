@@ -84,9 +84,9 @@ impl<'a> Index<'a> {
     }
 
     /// The packages that together meet a requirement, each the newest that fits. `Err` has those that do not fit.
-    fn meet(&self, text: &str, user: usize, cpu: &str) -> Result<Vec<(usize, &'a [String])>, Vec<String>> {
+    fn meet(&self, text: &str, user: usize, cpu: &str) -> Result<Vec<(usize, &'a [String])>, BTreeSet<String>> {
         let Some(requirement) = parse(text).and_then(|wanted| Requirement::of(&wanted).ok()) else {
-            return Err(Vec::new());
+            return Err(BTreeSet::new());
         };
         let named = |name: &str| {
             self.by_name
@@ -194,8 +194,12 @@ impl Stack<'_> {
                 }
                 Err(others) if others.is_empty() => {}
                 Err(others) => self.engine.reporter.warn(
-                    &bad_input!("{} needs {text}, and the stack has only {}", unit.title, others.join(", "))
-                        .help("the host must have it"),
+                    &bad_input!(
+                        "{} needs {text}, and the stack has only {}",
+                        unit.title,
+                        Vec::from_iter(others).join(", ")
+                    )
+                    .help("the host must have it"),
                 ),
             }
         }

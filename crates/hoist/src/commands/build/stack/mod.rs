@@ -105,7 +105,7 @@ impl Stack<'_> {
             }
             plan.write_lock(self)?;
         }
-        self.end(&plan)
+        self.end(&mut plan)
     }
 
     fn fetch_into(&self, directory: &Path, plan: &mut Plan) -> Result<()> {
