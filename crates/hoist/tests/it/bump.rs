@@ -231,12 +231,15 @@ fn a_versions_resources_come_with_it() {
             assert_bumps("package.py", &package(&format!("    url = 'https://h/a/v1.0.tgz'\n{body}")), listing, "");
         assert!(!messages.contains("look at"), "{messages}");
     }
-    // The listed file of the same name is another repository's.
-    let unlisted =
-        "    url = 'https://h/a/v1.0.tgz'\n+    version('2.0', sha256='<a>')\n    version('1.0', sha256='<1>')
-    resource(when='@1.0', url='https://h/data/v1.0.tgz', sha256='<2>')";
-    let messages = assert_bumps("package.py", &package(unlisted), listing, "");
-    assert!(messages.contains("v2.0.tgz must be added by hand"), "{messages}");
+    // The listed v2.0.tgz is another repository's.
+    for (file, advice) in [("v1.0.tgz", "is for 1.0 alone"), ("more-1.0.tgz", "more-2.0.tgz must be added by hand")] {
+        let body = format!(
+            "    url = 'https://h/a/v1.0.tgz'\n+    version('2.0', sha256='<a>')\n    version('1.0', sha256='<1>')
+    resource(when='@1.0', url='https://h/data/{file}', sha256='<2>')"
+        );
+        let messages = assert_bumps("package.py", &package(&body), listing, "");
+        assert!(messages.contains(advice), "{messages}");
+    }
 }
 
 #[test]

@@ -188,13 +188,11 @@ impl<'a> Bump<'a> {
     /// Makes the edit with placeholders, and finds in the listing the files whose addresses only the recipe knew.
     fn draft(&self, mut additions: Vec<Addition>, offers: &[Offer], mut advice: Vec<String>) -> Result<Draft> {
         let changes = if additions.is_empty() { Vec::new() } else { self.editor.edit(&mut additions, &mut advice)? };
-        let all = additions.clone();
         for own in additions.iter_mut().filter(|own| own.is_guess) {
-            // Tags' archives are named alike in every repository, and a script serves all its files under one name.
-            let is_unique = names::is_download(&own.file_name)
-                && all.iter().all(|other| other.file_name != own.file_name || other.url == own.url);
+            // A script serves all its files under one name.
+            let is_named = names::is_download(&own.file_name);
             let is_it =
-                |offer: &&Offer| offer.url == own.url || is_unique && names::file_name(&offer.url) == own.file_name;
+                |offer: &&Offer| offer.url == own.url || is_named && names::file_name(&offer.url) == own.file_name;
             own.offer = offers.iter().find(is_it).cloned().unwrap_or_default();
         }
         if let Some(own) = additions.iter().find(|own| own.offer.is_yanked && !self.options.takes_yanked) {

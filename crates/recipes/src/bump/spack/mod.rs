@@ -207,7 +207,12 @@ impl Editor for Package {
                 Some(Addition::guessed(&source, version, Pattern::new(model, &own.url)?.guess(version)))
             }))
         };
-        models.into_iter().flat_map(of_version).collect()
+        let sides = Vec::from_iter(models.into_iter().flat_map(of_version));
+        // Tags' archives are named alike in every repository, and files are found by name.
+        let is_unique = |own: &&Addition| {
+            additions.iter().chain(&sides).filter(|other| other.file_name == own.file_name).count() == 1
+        };
+        sides.iter().filter(is_unique).cloned().collect()
     }
 
     fn edit(&self, additions: &mut Vec<Addition>, advice: &mut Vec<String>) -> Result<Vec<Change>> {
