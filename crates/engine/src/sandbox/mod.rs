@@ -53,6 +53,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Where the system's directories are taken from.
+    pub fn system_root(&self) -> &Path {
+        self.root.as_deref().unwrap_or(Path::new("/"))
+    }
+
     /// Adds the remedy for a failure that the end of its log blames on the disk or the sandbox.
     pub fn explain(&self, error: Error, end: &str, where_to_write: &str) -> Error {
         if end.contains("No space left on device") || end.contains("Disk quota exceeded") {
@@ -219,8 +224,7 @@ impl Sandbox {
 
     fn write_wrappers(&self, confinement: Option<Confinement>) -> Result<()> {
         let quote = |path: &Path| hoist_model::paths::shell_quote(&path.to_string_lossy());
-        let ([wrappers, pipe], root) =
-            (self.budget_view(confinement), self.engine.sandbox.root.as_deref().unwrap_or(Path::new("/")));
+        let ([wrappers, pipe], root) = (self.budget_view(confinement), self.engine.sandbox.system_root());
         // A build that looks for a program must not find a wrapper of one that is not there.
         for name in budget::SHARING.iter().filter(|name| root.join("usr/bin").join(name).symlink_metadata().is_ok()) {
             let (path, own) = (self.scratch.path().join("sharing").join(name), quote(&self.own_program()?));

@@ -86,7 +86,7 @@ impl Sandbox {
     /// The mounts that hold files, as against devices and stand-ins.
     fn data_mounts(&self, confinement: Confinement) -> Vec<Mount> {
         let policy = &self.engine.sandbox;
-        let root = policy.root.as_deref().unwrap_or(Path::new("/"));
+        let root = policy.system_root();
         let system = SYSTEM_DIRECTORIES.iter().map(|name| Mount::read_only(root.join(name), Path::new("/").join(name)));
         let mut mounts: Vec<_> = system.filter(|mount| mount.host.symlink_metadata().is_ok()).collect();
         policy.layer.iter().for_each(|layer| super::layer::add(layer, &mut mounts));
@@ -142,7 +142,7 @@ impl Sandbox {
             mounts.extend([Mount::read_only(&program, &program), Mount::read_only("/proc", "/proc")]);
             return Ok(mounts);
         }
-        let root = policy.root.as_deref().unwrap_or(Path::new("/"));
+        let root = policy.system_root();
         for name in ["passwd", "group"]
             .into_iter()
             .filter(|name| root.join("etc").join(name).symlink_metadata().is_ok_and(|file| file.is_file()))

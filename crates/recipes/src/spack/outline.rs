@@ -10,13 +10,12 @@ impl Installer<'_> {
         let indexes = Vec::from_iter(self.modules.keys().copied());
         for wanted in self.all_wanted(&indexes)?.into_iter().flatten().flatten() {
             let source = &wanted.source;
-            let is_git = wanted.urls.is_empty() && source.git.is_some();
             outline.sources.push(SourceFile {
                 name: wanted.file_name(),
-                urls: wanted.urls.iter().chain(source.git.iter().filter(|_| is_git)).cloned().collect(),
+                urls: wanted.urls.iter().cloned().chain(wanted.git().map(String::from)).collect(),
                 checksum: source.checksum.clone(),
                 places: wanted.places(),
-                revision: is_git.then(|| (wanted.revision().into(), source.submodules)),
+                revision: wanted.git().map(|_| (wanted.revision().into(), source.submodules)),
                 branch: wanted.branch().map(|pair| pair.1.into()),
                 is_lazy: true,
                 ..SourceFile::default()

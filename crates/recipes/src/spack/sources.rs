@@ -45,9 +45,14 @@ impl Wanted {
         self.urls.first().or(self.source.git.as_ref()).map_or("", String::as_str)
     }
 
+    /// Its repository, unless it has an archive's address.
+    pub fn git(&self) -> Option<&str> {
+        self.source.git.as_deref().filter(|_| self.urls.is_empty())
+    }
+
     /// The repository and the branch, for a source that follows one.
     pub fn branch(&self) -> Option<(&str, &str)> {
-        self.source.git.as_deref().filter(|_| self.urls.is_empty()).zip(self.source.branch())
+        self.git().zip(self.source.branch())
     }
 
     pub fn revision(&self) -> &str {
@@ -103,7 +108,7 @@ impl Wanted {
                 Err(error) => problem = error,
             }
         }
-        let is_in_git = self.source.other.is_none() && self.urls.is_empty() && self.source.git.is_some();
+        let is_in_git = self.source.other.is_none() && self.git().is_some();
         if is_in_git && !engine.fetch.offline {
             return Ok(None);
         }

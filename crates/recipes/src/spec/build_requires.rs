@@ -1,7 +1,5 @@
 //! Checks `BuildRequires` against the host's rpm database, where there is one.
 
-use std::path::Path;
-
 use hoist_model::{Dependency, Error, Relation, Result, Sense, failed};
 use hoist_spec::Requirement;
 
@@ -23,7 +21,7 @@ impl Recipe {
         }
         let requirements = wanted.iter().map(|item| Requirement::of(item)).collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = requirements.iter().flat_map(Requirement::names).collect();
-        let root = self.engine.sandbox.root.as_deref().unwrap_or(Path::new("/"));
+        let root = self.engine.sandbox.system_root();
         let database = host_packages::database(root, &self.spec.macros.value("_dbpath")?);
         let Some(installed) = database.and_then(|database| host_packages::providers(&database, &names)) else {
             let listed: Vec<_> =

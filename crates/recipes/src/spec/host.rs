@@ -21,7 +21,7 @@ pub struct SpecHost {
 impl SpecHost {
     pub fn new(engine: &Arc<Engine>, sandbox: Sandbox, sources: Sources) -> Self {
         // Specs are written for systems whose sh is bash. Only a drop-in must use the very sh that rpm would.
-        let root = engine.sandbox.root.as_deref().unwrap_or(Path::new("/"));
+        let root = engine.sandbox.system_root();
         let prefers_bash = sources.view().is_some() && root.join("bin/bash").exists();
         Self {
             engine: engine.clone(),

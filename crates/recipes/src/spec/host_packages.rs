@@ -1,6 +1,6 @@
 //! Asks rpm what is installed on the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hoist_engine::{digests, host};
@@ -45,10 +45,8 @@ pub fn providers(database: &Path, names: &[&str]) -> Option<Vec<Vec<Dependency>>
     let installed: Vec<Vec<_>> =
         answer.split('\x01').skip(1).map(|package| package.lines().filter_map(read).collect()).collect();
     // On Debian, rpm keeps a database that holds nothing but keys.
-    let has_packages = || {
-        all_providers(database)
-            .is_some_and(|all| all.keys().any(|name| !name.starts_with("gpg(") && name != "gpg-pubkey"))
-    };
+    let has_packages =
+        || query(database, "%{NAME}\n", &["-a"]).is_some_and(|all| all.lines().any(|name| name != "gpg-pubkey"));
     (!installed.is_empty() || has_packages()).then_some(installed)
 }
 
@@ -56,9 +54,7 @@ pub fn providers(database: &Path, names: &[&str]) -> Option<Vec<Vec<Dependency>>
 pub fn all_providers(database: &Path) -> Option<BTreeMap<String, String>> {
     let listed = query(database, "[%{PROVIDENAME}\t%{=NEVRA}\n]", &["-a"])?;
     let mut all = BTreeMap::<String, String>::new();
-    for (name, package) in
-        std::collections::BTreeSet::from_iter(listed.lines().filter_map(|line| line.split_once('\t')))
-    {
+    for (name, package) in BTreeSet::from_iter(listed.lines().filter_map(|line| line.split_once('\t'))) {
         all.entry(name.into()).or_default().extend([package, " "]);
     }
     Some(all)

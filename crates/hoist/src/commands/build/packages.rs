@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
 
     /// dpkg's own records count only where the build ran on a system like the target.
     fn libraries(&self, distribution: &Distribution) -> Libraries {
-        let root = self.engine.sandbox.root.as_deref().unwrap_or(Path::new("/"));
+        let root = self.engine.sandbox.system_root();
 
         let is_alike = distribution.name.is_empty() || distribution.name == hoist_engine::host::release(root).concat();
         Libraries::new(&self.site.debian_names, is_alike.then(|| root.join("var/lib/dpkg")).as_deref())

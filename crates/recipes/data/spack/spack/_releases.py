@@ -116,9 +116,11 @@ def evaluate(code: Any, machine: str) -> dict[str, Any]:
 
     def record(kind: str, *arguments: Any, **options: Any) -> None:
         others.append(re.sub(" at 0x[0-9a-f]+", "", f"{kind}{(*_directives.conditions, *arguments, options)}"))
+        if kind != "resource":
+            return
         when = " ".join(_directives.texts(*_directives.conditions, options.get("when")) or ())
         alone = re.match(r"[^^%]*?@=?([\w.-]+)(?:[ +~%^]|$)", when)
-        if kind == "resource" and alone and options.get("url") and options.get("sha256"):
+        if alone and options.get("url") and options.get("sha256"):
             described = {"name": alone[1], "url": str(options["url"]), "line": sys._getframe(1).f_lineno}
             resources.append(dict(described, source=_directives.source(options)))
 

@@ -61,6 +61,11 @@ impl Addition {
         }
     }
 
+    /// If not, it adds a CPU to a version that the recipe has.
+    pub fn is_new_version(&self, sources: &[Source]) -> bool {
+        sources.iter().all(|source| source.version != self.version)
+    }
+
     /// Whether this is its model's checksum.
     pub fn follows(&self, checksum: &str) -> bool {
         self.model.checksum.as_deref() == Some(checksum)

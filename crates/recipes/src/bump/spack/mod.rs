@@ -198,7 +198,7 @@ impl Editor for Package {
     }
 
     fn side_files(&self, additions: &[Addition]) -> Vec<Addition> {
-        let new = additions.iter().filter(|own| self.sources.iter().all(|source| source.version != own.version));
+        let new = additions.iter().filter(|own| own.is_new_version(&self.sources));
         let models = BTreeMap::from_iter(new.map(|own| (&own.version, &own.model.version)));
         let of_version = |(version, model): (&String, &String)| {
             let resources = self.views[0].resources.iter().zip(1..).filter(|(own, _)| own.name == *model);

@@ -51,8 +51,11 @@ impl Installer<'_> {
                 ),
             }
         }
+        if locked.is_some() {
+            return Ok(locked);
+        }
         let built =
             installed(self.tree, &self.graph.cpu)?.into_iter().find(|old| old.hash == self.graph.nodes[index].hash);
-        Ok(locked.or_else(|| built?.commits.remove(&key)))
+        Ok(built.and_then(|mut old| old.commits.remove(&key)))
     }
 }

@@ -34,12 +34,8 @@ fn once(key: String, find: impl FnOnce() -> Parts) -> Arc<Parts> {
     KNOWN.lock().expect("a panic ends the run").entry(key).or_insert_with(|| find().into()).clone()
 }
 
-fn root(engine: &Engine) -> &Path {
-    engine.sandbox.root.as_deref().unwrap_or(Path::new("/"))
-}
-
 fn digest(engine: &Engine, path: &str) -> Option<String> {
-    engine.cache.digest(&root(engine).join(path.trim_start_matches('/')))
+    engine.cache.digest(&engine.sandbox.system_root().join(path.trim_start_matches('/')))
 }
 
 impl FromHost {
@@ -65,7 +61,8 @@ fn provider(engine: &Engine, name: &str) -> Option<String> {
     if name.starts_with('/') {
         return digest(engine, name);
     }
-    let rpms = once(format!("rpms {}", root(engine).display()), || installed_rpms(engine).unwrap_or_default());
+    let rpms =
+        once(format!("rpms {}", engine.sandbox.system_root().display()), || installed_rpms(engine).unwrap_or_default());
     let cpu = std::env::consts::ARCH;
     let places = match name.strip_prefix("pkgconfig(").and_then(|rest| rest.strip_suffix(')')) {
         Some(module) => Vec::from_iter(
@@ -81,7 +78,7 @@ fn provider(engine: &Engine, name: &str) -> Option<String> {
 
 /// rpm takes a second to list them, so the list is kept until its database changes.
 fn installed_rpms(engine: &Engine) -> Option<Parts> {
-    let database = host_packages::database(root(engine), "")?;
+    let database = host_packages::database(engine.sandbox.system_root(), "")?;
     let key = blake3::hash(hash_of(&(&database, host_packages::stamp(&database))).as_bytes());
     record::load(&engine.cache, Bucket::Recipes, &key).or_else(|| {
         let found = host_packages::all_providers(&database)?;
@@ -95,7 +92,7 @@ pub fn toolchain(engine: &Engine) -> Arc<Parts> {
     let own = |name: &str| std::env::var(name).ok().filter(|_| engine.sandbox.disabled);
     let stated = engine.sandbox.environment.iter().rfind(|pair| pair.0 == "PATH").map(|pair| pair.1.clone());
     let search = stated.or(own("PATH")).unwrap_or(hoist_engine::sandbox::SEARCH_PATH.into());
-    once(format!("tools {} {search}", root(engine).display()), || {
+    once(format!("tools {} {search}", engine.sandbox.system_root().display()), || {
         let tools = TOOLS.split(' ').filter_map(|name| {
             Some((name, search.split(':').find_map(|directory| digest(engine, &format!("{directory}/{name}")))?))
         });

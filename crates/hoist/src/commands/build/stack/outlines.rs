@@ -156,13 +156,16 @@ impl Stack<'_> {
         let digests = |outline: &Outline| {
             hash_of(&Vec::from_iter(outline.reads.iter().map(|path| cache.digest_all(path, &self.own_places))))
         };
-        let may_move = |outline: &Outline| outline.sources.iter().any(|source| source.branch.is_some());
-        match record::load::<(Outline, String)>(cache, Bucket::Recipes, &name) {
-            Some((outline, then)) if !may_move(&outline) && digests(&outline) == then => Ok(outline),
-            _ => find().and_then(|outline| {
-                record::save(cache, Bucket::Recipes, &name, &(&outline, digests(&outline))).map(|()| outline)
-            }),
+        let known = record::load::<(Outline, String)>(cache, Bucket::Recipes, &name);
+        if let Some((outline, _)) = known.filter(|(outline, then)| digests(outline) == *then) {
+            return Ok(outline);
         }
+        let outline = find()?;
+        // A git branch moves without any file here changing.
+        if outline.sources.iter().all(|source| source.branch.is_none()) {
+            record::save(cache, Bucket::Recipes, &name, &(&outline, digests(&outline)))?;
+        }
+        Ok(outline)
     }
 
     /// Adds the packages and modules that a dry run finds.

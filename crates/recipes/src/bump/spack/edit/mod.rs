@@ -54,7 +54,7 @@ pub fn add_all(
         let syntax = Syntax::parse(&text)?;
         let cloner = Cloner::new(&syntax, &releases, additions, addition);
         let (unit, mut edits) = cloner.declare(with_url.contains(&index))?;
-        if sources.iter().all(|source| source.version != addition.version) && done.insert(&addition.version) {
+        if addition.is_new_version(sources) && done.insert(&addition.version) {
             edits.extend(cloner.tie_to_cuda().unwrap_or_else(|| cloner.mention(unit)));
         }
         text = apply(&text, edits);
@@ -66,8 +66,7 @@ pub fn add_all(
 pub fn left_behind(document: &Document, sources: &[Source], additions: &[Addition]) -> Result<Vec<String>> {
     let (syntax, releases) = (Syntax::parse(&document.text)?, releases(sources, additions));
     let mut lines = Vec::new();
-    for addition in additions.iter().filter(|addition| sources.iter().all(|source| source.version != addition.version))
-    {
+    for addition in additions.iter().filter(|addition| addition.is_new_version(sources)) {
         let cloner = Cloner::new(&syntax, &releases, additions, addition);
         let is_added = |literal: &Literal| cloner.has_file_like(literal);
         let is_known = |literal: &Literal| sources.iter().any(|own| own.checksum.as_ref() == Some(&literal.value));
